@@ -1,0 +1,78 @@
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use crate::{Checker, Curve, Error, Scheme, Secret, Share, Threshold, Verifier, recover};
+
+/// A dealer's commitment, as bytes of the right length whose points are not yet decoded.
+///
+/// Recovery from good shares never needs them decoded; [`Commitment::verifier`] does that.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Commitment<C> {
+    pub(crate) scheme: Scheme,
+    pub(crate) threshold: Threshold,
+    bytes: Vec<u8>,
+    curve: PhantomData<C>,
+}
+
+/// A recovered secret, and the shares that were wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Recovery<C: Curve> {
+    /// The secret that the dealer committed to.
+    pub secret: Secret<C>,
+    /// The position of every bad share in the slice that was given, ascending.
+    pub evicted: Vec<usize>,
+}
+
+impl<C: Curve> Commitment<C> {
+    /// Checks the length. The threshold comes from the caller, because a dealer that chose the
+    /// number of points could raise it unnoticed.
+    pub fn from_bytes(scheme: Scheme, threshold: Threshold, bytes: &[u8]) -> Result<Self, Error> {
+        let expected = scheme.commitment_len::<C>(threshold);
+        if bytes.len() != expected {
+            return Err(Error::Length { expected, found: bytes.len() });
+        }
+        Ok(Self::new(scheme, threshold, bytes.to_vec()))
+    }
+
+    /// The points end to end, from the secret's upwards; or the hash, under ADSS.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Decodes the points, to check shares without the secret.
+    pub fn verifier(&self) -> Result<Verifier<C>, Error> {
+        Verifier::new(self)
+    }
+
+    /// Finds the secret among good and bad shares, and stops there.
+    ///
+    /// Under Feldman and Pedersen it succeeds whenever the threshold of shares is good. For ADSS,
+    /// see [`vartime_find_adss_secret`](crate::vartime_find_adss_secret). The outcome depends on
+    /// the set of shares alone, not on their order or on repeats.
+    pub fn vartime_find_secret(&self, shares: &[Share<C>]) -> Result<Secret<C>, Error> {
+        recover::find_secret(self, shares)
+    }
+
+    /// Finds the secret as [`vartime_find_secret`](Self::vartime_find_secret) does, and names every
+    /// bad share.
+    pub fn vartime_recover(&self, shares: &[Share<C>]) -> Result<Recovery<C>, Error> {
+        let secret = self.vartime_find_secret(shares)?;
+        let good = match self.scheme {
+            Scheme::Adss => {
+                Checker::vartime_new(self.scheme, &secret, self.threshold).vartime_check(shares)
+            }
+            _ => self.verifier()?.vartime_check(&shares.iter().collect::<Vec<_>>()),
+        };
+        // Bad shares can interpolate to the right secret, but they do not count towards it.
+        let kept = shares.iter().zip(&good).filter(|(_, good)| **good).map(|(share, _)| share);
+        if recover::distinct(kept).len() < self.threshold.get() {
+            return Err(Error::TooFewShares { threshold: self.threshold.get() });
+        }
+        Ok(Recovery { secret, evicted: (0..shares.len()).filter(|&i| !good[i]).collect() })
+    }
+
+    pub(crate) fn new(scheme: Scheme, threshold: Threshold, bytes: Vec<u8>) -> Self {
+        Self { scheme, threshold, bytes, curve: PhantomData }
+    }
+}

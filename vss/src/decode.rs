@@ -1,0 +1,107 @@
+//! Interpolation at zero, with and without errors.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use group::ff::Field;
+
+use crate::field::{self, Element, Words};
+use crate::{Curve, Error, Secret, Share, Threshold, kernel};
+
+/// Plain Shamir recovery, in time that does not depend on the shares' values.
+///
+/// Nothing is verified: one bad share gives a wrong secret. Verify each share first, or use
+/// [`Commitment::vartime_recover`](crate::Commitment::vartime_recover).
+pub fn combine<C: Curve>(threshold: Threshold, shares: &[Share<C>]) -> Result<Secret<C>, Error> {
+    let mut shares: Vec<_> = shares.iter().collect();
+    shares.sort_unstable_by_key(|share| field::by_value(&share.id.0));
+    if shares.windows(2).any(|pair| pair[0].id == pair[1].id) {
+        return Err(Error::RepeatedId);
+    }
+    let threshold = threshold.get();
+    let shares = shares.get(..threshold).ok_or(Error::TooFewShares { threshold })?;
+    // The weights depend on the ids alone, which are public.
+    let weights = Decoder::<C>::new(shares).lagrange;
+    let mut secret = Secret::new(C::Scalar::ZERO);
+    for (share, weight) in shares.iter().zip(weights) {
+        *secret.0 += weight.to_scalar() * field::to_scalar::<C>(&share.value);
+    }
+    Ok(secret)
+}
+
+/// A Reed-Solomon decoder for one set of ids.
+pub(crate) struct Decoder<C> {
+    ids: Vec<Words>,
+    /// For any `f` of degree below the number of ids, `f(0)` is the sum of `lagrange[i]·f(ids[i])`.
+    lagrange: Vec<Element<C>>,
+}
+
+impl<C: Curve> Decoder<C> {
+    /// The shares' ids must strictly ascend.
+    pub(crate) fn new(shares: &[&Share<C>]) -> Self {
+        let ids: Vec<_> = shares.iter().map(|share| share.id.0).collect();
+        // Weight i is (-1)^i · (the product of all ids) / distances[i]. One inversion serves all.
+        let distances = kernel::distances::<C>(&ids);
+        let mut lagrange = Vec::with_capacity(ids.len());
+        let product = distances.iter().fold(Element::ONE, |product, &distance| {
+            lagrange.push(product);
+            product * distance
+        });
+        let mut rest = ids.iter().fold(product.invert(), |rest, id| rest * Element::new(id));
+        for (i, (weight, &distance)) in lagrange.iter_mut().zip(&distances).enumerate().rev() {
+            *weight = *weight * if i % 2 == 0 { rest } else { -rest };
+            rest = rest * distance;
+        }
+        Self { ids, lagrange }
+    }
+
+    /// `f(0)`, if the values are those of an `f` with `threshold` coefficients apart from errors
+    /// in at most half of the surplus. Otherwise `None` or a wrong answer, so test it.
+    pub(crate) fn constant_term<'a>(
+        &self,
+        threshold: usize,
+        values: impl Iterator<Item = &'a Words>,
+    ) -> Option<C::Scalar> {
+        // sums[m] interpolates x^m·f(x) at zero. That is f(0) for m = 0 and zero for the rest, plus
+        // in each case a sum over the errors of e·x^m. So sums[1..] are the syndromes.
+        let terms: Vec<_> = self.lagrange.iter().zip(values).map(|(l, y)| l.times(y)).collect();
+        let sums = kernel::power_sums::<C>(&terms, &self.ids, self.ids.len() - threshold + 1);
+        let recurrence = shortest_recurrence(&sums[1..])?;
+
+        // The errors' part obeys the recurrence at m = 0 too, which cancels it and leaves f(0).
+        // The errors never have to be located.
+        let constant = match recurrence[..] {
+            [_] => sums[0],
+            _ => convolve(&recurrence, &sums[..recurrence.len()]) * recurrence.last()?.invert(),
+        };
+        Some(constant.to_scalar())
+    }
+}
+
+/// Berlekamp-Massey without inversions: the shortest `c`, up to a factor, for which the sum of
+/// `c[j]·sequence[m - j]` is always zero. `None` if the sequence is too short to determine it.
+fn shortest_recurrence<C: Curve>(sequence: &[Element<C>]) -> Option<Vec<Element<C>>> {
+    let mut current = vec![Element::ONE];
+    let (mut previous, mut previous_discrepancy, mut shift) = (current.clone(), Element::ONE, 1);
+    for m in 0..sequence.len() {
+        let discrepancy = convolve(&current, &sequence[..=m]);
+        if discrepancy != Element::ZERO {
+            let mut next: Vec<_> = current.iter().map(|&c| c * previous_discrepancy).collect();
+            next.resize(next.len().max(previous.len() + shift), Element::ZERO);
+            for (term, &earlier) in next[shift..].iter_mut().zip(&previous) {
+                *term = *term - discrepancy * earlier;
+            }
+            let replaced = core::mem::replace(&mut current, next);
+            if current.len() > replaced.len() {
+                (previous, previous_discrepancy, shift) = (replaced, discrepancy, 0);
+            }
+        }
+        shift += 1;
+    }
+    (2 * (current.len() - 1) <= sequence.len()).then_some(current)
+}
+
+/// The sum of `a[j]·b[last - j]`.
+fn convolve<C: Curve>(a: &[Element<C>], b: &[Element<C>]) -> Element<C> {
+    a.iter().zip(b.iter().rev()).fold(Element::ZERO, |sum, (&a, &b)| sum + a * b)
+}

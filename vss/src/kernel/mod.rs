@@ -1,0 +1,217 @@
+//! The three quadratic loops behind checking, batch verification and interpolation.
+//!
+//! Each repeats one Montgomery step over many ids. A step also divides by a power of two that
+//! depends on the kernel and on the ids' width. The kernels leave that factor in; this module
+//! takes it out, and splits the work into blocks that fit the first-level cache.
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use zeroize::Zeroizing;
+
+use crate::field::{self, Element, Words};
+use crate::{Curve, parallel};
+
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(any(target_arch = "x86_64", test))]
+mod lanes;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+/// The most ids that a kernel is given at once.
+const BLOCK: usize = 128;
+
+static FORCE_PORTABLE: AtomicBool = AtomicBool::new(false);
+
+/// The code that does bulk field arithmetic. All kernels give the same results.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Kernel {
+    /// 64-bit words, on any CPU.
+    Portable,
+    /// Eight ids at a time in 52-bit limbs, on x86-64 with AVX-512 IFMA.
+    Avx512Ifma,
+}
+
+impl Kernel {
+    /// The fastest kernel that this CPU runs, unless the portable one is forced.
+    pub fn in_use() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if vector_unit().is_some() {
+            return Self::Avx512Ifma;
+        }
+        Self::Portable
+    }
+
+    /// Makes the whole process use the portable kernel, or choose freely again.
+    pub fn force_portable(force: bool) {
+        FORCE_PORTABLE.store(force, Ordering::Relaxed);
+    }
+
+    /// `portable` or `avx512-ifma`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::Avx512Ifma => "avx512-ifma",
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn vector_unit() -> Option<avx512::Ifma> {
+    avx512::Ifma::detect().filter(|_| !FORCE_PORTABLE.load(Ordering::Relaxed))
+}
+
+/// The loops over one block. With `R = 2^STEP_BITS`, each step divides by `R`.
+///
+/// Every input and output is a plain integer below the order, and every id fits the width that
+/// the implementation was chosen for.
+trait Loops<C: Curve>: Copy + Sync {
+    const STEP_BITS: u32;
+
+    /// For each id: from zero, `value = (value·id + c) / R` for each `c` in turn.
+    fn horner(self, coefficients: &[Words], ids: &[Words], values: &mut [Words]);
+
+    /// Sets `sums[j]` to the sum over the block of `weight·(id/R)^j`, not reduced.
+    fn power_sums(self, weights: &[Words], ids: &[Words], sums: &mut [Sum]);
+
+    /// For each `i` in `block`, the product over all `j` of `d/R`, where `d` is `ids[i]` if
+    /// `j = i` and `|ids[i] - ids[j]|` otherwise. The ids ascend.
+    fn distances(self, ids: &[Words], block: Range<usize>, products: &mut [Words]);
+}
+
+/// An integer of up to 320 bits.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    low: Words,
+    high: u64,
+}
+
+impl Sum {
+    #[inline(always)]
+    fn add(&mut self, low: &Words, high: u64) {
+        let carry;
+        (self.low, carry) = field::add(&self.low, low);
+        self.high += high + u64::from(carry);
+    }
+}
+
+/// Runs `$body` with `$loops` bound to the narrowest loops that fit `$ids`.
+macro_rules! with_loops {
+    ($ids:expr, |$loops:ident| $body:expr) => {
+        match (width($ids), ()) {
+            #[cfg(target_arch = "x86_64")]
+            (bits, ()) if let Some(unit) = vector_unit() => match bits {
+                // The vector loops never subtract the order, so ids must stay well below R.
+                ..=48 => with_loops!(@run $loops = avx512::Vector::<1>(unit), $body),
+                49..=152 => with_loops!(@run $loops = avx512::Vector::<3>(unit), $body),
+                _ => with_loops!(@run $loops = avx512::Vector::<5>(unit), $body),
+            },
+            (..=64, ()) => with_loops!(@run $loops = portable::Portable::<1>, $body),
+            (65..=128, ()) => with_loops!(@run $loops = portable::Portable::<2>, $body),
+            _ => with_loops!(@run $loops = portable::Portable::<4>, $body),
+        }
+    };
+    (@run $loops:ident = $value:expr, $body:expr) => {{
+        let $loops = $value;
+        $body
+    }};
+}
+
+/// The bit length of the largest id.
+fn width(ids: &[Words]) -> u32 {
+    let any = ids.iter().fold(field::ZERO, |any, id| core::array::from_fn(|i| any[i] | id[i]));
+    match field::by_value(&any) {
+        (0, low) => 128 - low.leading_zeros(),
+        (high, _) => 256 - high.leading_zeros(),
+    }
+}
+
+/// The polynomial with these coefficients, constant first, at each id.
+pub(crate) fn evaluate<C: Curve>(coefficients: &[Element<C>], ids: &[Words]) -> Vec<Words> {
+    with_loops!(ids, |loops| evaluate_with(loops, coefficients, ids))
+}
+
+/// For each `j` below `count`, the sum over `i` of `weights[i]·ids[i]^j`.
+pub(crate) fn power_sums<C: Curve>(
+    weights: &[Words],
+    ids: &[Words],
+    count: usize,
+) -> Vec<Element<C>> {
+    with_loops!(ids, |loops| power_sums_with(loops, weights, ids, count))
+}
+
+/// For each id, its product with its distance to every other. The ids must ascend.
+pub(crate) fn distances<C: Curve>(ids: &[Words]) -> Vec<Element<C>> {
+    with_loops!(ids, |loops| distances_with(loops, ids))
+}
+
+fn step_factor<C: Curve, L: Loops<C>>() -> Element<C> {
+    const { Element::power_of_two(L::STEP_BITS) }
+}
+
+fn evaluate_with<C: Curve, L: Loops<C>>(
+    loops: L,
+    coefficients: &[Element<C>],
+    ids: &[Words],
+) -> Vec<Words> {
+    // Coefficient j goes through j + 1 steps.
+    let mut scaled = Zeroizing::new(vec![field::ZERO; coefficients.len()]);
+    let mut factor = field::ONE;
+    for (scaled, coefficient) in scaled.iter_mut().rev().zip(coefficients) {
+        factor = step_factor::<C, L>().times(&factor);
+        *scaled = coefficient.times(&factor);
+    }
+    let blocks = parallel::map_ranges(ids.len(), BLOCK, scaled.len(), |block| {
+        let mut values = vec![field::ZERO; block.len()];
+        loops.horner(&scaled, &ids[block], &mut values);
+        values
+    });
+    blocks.concat()
+}
+
+fn power_sums_with<C: Curve, L: Loops<C>>(
+    loops: L,
+    weights: &[Words],
+    ids: &[Words],
+    count: usize,
+) -> Vec<Element<C>> {
+    let add_into = |totals: &mut [Sum], sums: &[Sum]| {
+        totals.iter_mut().zip(sums).for_each(|(total, sum)| total.add(&sum.low, sum.high));
+    };
+    // At most 16 parts, so that their sums take little memory however many ids there are.
+    let part_len = ids.len().div_ceil(16).next_multiple_of(BLOCK).max(BLOCK);
+    let parts = parallel::map_ranges(ids.len(), part_len, count, |part| {
+        let mut totals = vec![Sum::default(); count];
+        let mut sums = totals.clone();
+        for (weights, ids) in weights[part.clone()].chunks(BLOCK).zip(ids[part].chunks(BLOCK)) {
+            loops.power_sums(weights, ids, &mut sums);
+            add_into(&mut totals, &sums);
+        }
+        totals
+    });
+    let mut totals = vec![Sum::default(); count];
+    parts.iter().for_each(|part| add_into(&mut totals, part));
+
+    let mut factor = Element::ONE;
+    let unscale = |total: &Sum| {
+        let sum = Element::from_wide(&total.low, &[total.high, 0, 0, 0]) * factor;
+        factor = factor * step_factor::<C, L>();
+        sum
+    };
+    totals.iter().map(unscale).collect()
+}
+
+fn distances_with<C: Curve, L: Loops<C>>(loops: L, ids: &[Words]) -> Vec<Element<C>> {
+    let factor = step_factor::<C, L>().pow(&[ids.len() as u64, 0, 0, 0]);
+    let blocks = parallel::map_ranges(ids.len(), BLOCK, ids.len(), |block| {
+        let mut products = vec![field::ZERO; block.len()];
+        loops.distances(ids, block, &mut products);
+        products
+    });
+    blocks.iter().flatten().map(|product| Element::new(product) * factor).collect()
+}

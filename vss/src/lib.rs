@@ -1,0 +1,67 @@
+//! Verifiable secret sharing on ristretto255 and secp256k1.
+//!
+//! A [`Dealer`] splits a [`Secret`] into [`Share`]s, any [`Threshold`] of which give it back, and
+//! publishes a [`Commitment`]. Whoever holds the commitment can check one share, check thousands at
+//! once and name the bad ones, or recover the secret from a mix of good and bad shares.
+//!
+//! ```
+//! use vss::{Dealer, Ristretto255, Secret, Share, ShareId, Threshold};
+//!
+//! # fn main() -> Result<(), vss::Error> {
+//! let rng = &mut rand::rng();
+//! let secret = Secret::<Ristretto255>::random(rng);
+//! let dealer = Dealer::feldman(&secret, Threshold::new(3)?, rng)?;
+//! let commitment = dealer.commitment();
+//! let mut shares: Vec<_> = (0..5).map(|_| dealer.share(ShareId::random(rng))).collect();
+//!
+//! // One holder lies.
+//! shares[1] = Share::from_bytes(shares[1].id(), &[7; 32])?;
+//!
+//! let recovery = commitment.vartime_recover(&shares)?;
+//! assert_eq!(recovery.secret, secret);
+//! assert_eq!(recovery.evicted, [1]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Timing
+//!
+//! Dealing, [`Verifier::verify`] and [`combine`] take constant time in secrets and share values.
+//! Share ids and commitments are public. Everything else has `vartime_` in its name, and is for a
+//! party that is about to learn the secret anyway.
+//!
+//! # Features
+//!
+//! The crate needs only `alloc`. `std` (default) speeds up secp256k1; `parallel` spreads large
+//! recoveries over the current rayon pool.
+
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod checker;
+mod commitment;
+mod curve;
+mod dealer;
+mod decode;
+mod error;
+mod field;
+mod kernel;
+mod parallel;
+mod recover;
+mod scheme;
+mod share;
+mod stream;
+mod verifier;
+
+pub use checker::Checker;
+pub use commitment::{Commitment, Recovery};
+pub use curve::{Curve, Ristretto255, Secp256k1};
+pub use dealer::Dealer;
+pub use decode::combine;
+pub use error::Error;
+pub use kernel::Kernel;
+pub use recover::vartime_find_adss_secret;
+pub use scheme::{Scheme, Threshold};
+pub use share::{Secret, Share, ShareId};
+pub use verifier::Verifier;

@@ -1,0 +1,87 @@
+use crate::{Curve, Error};
+
+/// How a dealer commits to its polynomial.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Scheme {
+    /// One point `a·G` for each coefficient. Any share can be checked on its own.
+    Feldman,
+    /// One point `a·G + b·H` for each coefficient. With random `b` it hides the secret perfectly.
+    Pedersen,
+    /// One hash of the secret, from which the whole polynomial is derived.
+    ///
+    /// Sharing is reproducible and authentic, and recovery corrects errors while good shares
+    /// outnumber bad ones by the threshold.
+    Adss,
+}
+
+impl Scheme {
+    /// Every scheme.
+    pub const ALL: [Self; 3] = [Self::Feldman, Self::Pedersen, Self::Adss];
+
+    /// The lower-case name. It is an input to derivations, so it never changes.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Feldman => "feldman",
+            Self::Pedersen => "pedersen",
+            Self::Adss => "adss",
+        }
+    }
+
+    /// The length of [`Share::to_bytes`](crate::Share::to_bytes).
+    pub const fn share_len(self) -> usize {
+        if self.is_blinded() { 64 } else { 32 }
+    }
+
+    /// The length of [`Commitment::as_bytes`](crate::Commitment::as_bytes).
+    pub const fn commitment_len<C: Curve>(self, threshold: Threshold) -> usize {
+        match self {
+            Self::Feldman | Self::Pedersen => threshold.get() * C::POINT_LEN,
+            Self::Adss => 32,
+        }
+    }
+
+    pub(crate) const fn is_blinded(self) -> bool {
+        matches!(self, Self::Pedersen)
+    }
+}
+
+impl core::fmt::Display for Scheme {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// How many shares it takes to recover a secret.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Threshold(u16);
+
+impl Threshold {
+    /// With a threshold of one, every share would be the secret.
+    pub const MIN: usize = 2;
+    /// Recovery is quadratic in the threshold, so this bounds its cost.
+    pub const MAX: usize = 4096;
+
+    /// Accepts [`MIN`](Self::MIN) to [`MAX`](Self::MAX).
+    pub fn new(shares: usize) -> Result<Self, Error> {
+        match shares {
+            Self::MIN..=Self::MAX => Ok(Self(shares as u16)),
+            _ => Err(Error::Threshold(shares)),
+        }
+    }
+
+    /// The number of shares.
+    pub const fn get(self) -> usize {
+        self.0 as usize
+    }
+
+    pub(crate) const fn to_be_bytes(self) -> [u8; 2] {
+        self.0.to_be_bytes()
+    }
+}
+
+impl core::fmt::Display for Threshold {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.0.fmt(f)
+    }
+}

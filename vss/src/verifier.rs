@@ -1,0 +1,132 @@
+use alloc::vec;
+use alloc::vec::Vec;
+
+use group::Group;
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+use crate::field::{self, Element, Words};
+use crate::{Commitment, Curve, Error, Scheme, Share, kernel, parallel, stream};
+
+/// A decoded Feldman or Pedersen commitment.
+///
+/// A share `(x, y, z)` is good when `y·G + z·H` equals the sum of `x^j·C[j]`.
+#[derive(Clone, Debug)]
+pub struct Verifier<C: Curve> {
+    scheme: Scheme,
+    threshold: usize,
+    /// The commitment's points, then `G`, then `H` under Pedersen.
+    points: Vec<C::Point>,
+    hash: [u8; 32],
+}
+
+impl<C: Curve> Verifier<C> {
+    pub(crate) fn new(commitment: &Commitment<C>) -> Result<Self, Error> {
+        let (scheme, bytes) = (commitment.scheme, commitment.as_bytes());
+        if scheme == Scheme::Adss {
+            return Err(Error::NotVerifiable);
+        }
+        let decode = |(index, point)| C::decode_point(point).ok_or(Error::InvalidPoint { index });
+        let mut points: Vec<_> =
+            bytes.chunks(C::POINT_LEN).enumerate().map(decode).collect::<Result<_, _>>()?;
+        points.push(C::Point::generator());
+        points.extend(scheme.is_blinded().then(C::blinding_base));
+        Ok(Self {
+            scheme,
+            threshold: commitment.threshold.get(),
+            points,
+            hash: Sha256::digest(bytes).into(),
+        })
+    }
+
+    /// Checks one share, in time that does not depend on its value.
+    pub fn verify(&self, share: &Share<C>) -> Result<(), Error> {
+        let scalar = |words| Zeroizing::new(field::to_scalar::<C>(words));
+        let mut claimed = C::mul_base(&scalar(&share.value));
+        if let Some(blinding) = &share.blinding {
+            claimed += C::mul_blinding_base(&scalar(blinding));
+        }
+        let x = Element::<C>::new(&share.id.0);
+        let powers = core::iter::successors(Some(field::ONE), |power| Some(x.times(power)));
+        let powers: Vec<_> =
+            powers.take(self.threshold).map(|p| field::to_scalar::<C>(&p)).collect();
+        let committed = C::vartime_multiscalar(&powers, &self.points[..self.threshold]);
+        if self.fits(share) && claimed == committed {
+            Ok(())
+        } else {
+            Err(Error::BadShares { culprits: vec![0] })
+        }
+    }
+
+    /// Checks every share, and names all the bad ones in [`Error::BadShares`].
+    ///
+    /// Any number of good shares cost one multiscalar multiplication. Each bad share adds about
+    /// `log2(shares / bad shares)` more, and the total is never more than one for each share.
+    pub fn vartime_verify_batch(&self, shares: &[Share<C>]) -> Result<(), Error> {
+        let good = self.vartime_check(&shares.iter().collect::<Vec<_>>());
+        let culprits: Vec<_> = (0..shares.len()).filter(|&i| !good[i]).collect();
+        if culprits.is_empty() { Ok(()) } else { Err(Error::BadShares { culprits }) }
+    }
+
+    /// For each share, whether it is good.
+    pub(crate) fn vartime_check(&self, shares: &[&Share<C>]) -> Vec<bool> {
+        let fitting: Vec<_> = shares.iter().copied().filter(|share| self.fits(share)).collect();
+        let mut good = vec![true; fitting.len()];
+        if !fitting.is_empty() {
+            let weights = stream::weights(&self.hash, &fitting);
+            self.split(self.residual(&fitting, &weights), &fitting, &weights, &mut good);
+        }
+        let mut good = good.into_iter();
+        shares.iter().map(|share| self.fits(share) && good.next() == Some(true)).collect()
+    }
+
+    fn fits(&self, share: &Share<C>) -> bool {
+        share.blinding.is_some() == self.scheme.is_blinded()
+    }
+
+    /// Halves a batch until the shares that make up its residual are found.
+    ///
+    /// Residuals add, so the second half's is a subtraction. Splitting all the way down therefore
+    /// costs no more than checking singly, and there is no need to switch between the two.
+    fn split(
+        &self,
+        residual: C::Point,
+        shares: &[&Share<C>],
+        weights: &[Words],
+        good: &mut [bool],
+    ) {
+        if residual.is_identity().into() {
+            return;
+        }
+        if let [only] = good {
+            *only = false;
+            return;
+        }
+        let half = shares.len() / 2;
+        let first = self.residual(&shares[..half], &weights[..half]);
+        let (first_good, second_good) = good.split_at_mut(half);
+        parallel::join(
+            || self.split(first, &shares[..half], &weights[..half], first_good),
+            || self.split(residual - first, &shares[half..], &weights[half..], second_good),
+        );
+    }
+
+    /// The weighted sum of the shares' errors. Unless all are good, it is the identity with
+    /// probability 2^-128.
+    fn residual(&self, shares: &[&Share<C>], weights: &[Words]) -> C::Point {
+        let ids: Vec<_> = shares.iter().map(|share| share.id.0).collect();
+        let mut scalars = kernel::power_sums::<C>(weights, &ids, self.threshold);
+        let (mut values, mut blindings) = (Element::ZERO, Element::ZERO);
+        for (share, weight) in shares.iter().zip(weights) {
+            let weight = Element::new(weight);
+            values = values + weight * Element::new(&share.value);
+            if let Some(blinding) = &share.blinding {
+                blindings = blindings + weight * Element::new(blinding);
+            }
+        }
+        scalars.push(-values);
+        scalars.extend(self.scheme.is_blinded().then_some(-blindings));
+        let scalars: Vec<_> = scalars.into_iter().map(Element::to_scalar).collect();
+        C::vartime_multiscalar(&scalars, &self.points)
+    }
+}
