@@ -1,0 +1,231 @@
+//! From a prefix and its coins to everything that the reports of one group have in common.
+
+use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
+use hkdf::Hkdf;
+use sha2::{Sha256, Sha512};
+use vss::{Checker, Curve, Dealer, Secret};
+use zeroize::Zeroizing;
+
+use crate::report::{COINS_LEN, HEADER_LEN, Header, MAC_LEN, ReportId, TAG_LEN};
+use crate::{Epoch, Prefix, Scheme, Task, TaskSpec, hash, report, voprf, with_curve};
+
+/// What a client blinds and sends to each randomness server for one prefix.
+pub fn oprf_input(task: &Task, epoch: Epoch, prefix: Prefix) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(hash::sha256(
+        hash::OPRF_INPUT,
+        &[task.context(), &epoch.to_bytes(), prefix.padded],
+    ))
+}
+
+/// The randomness that clients with one prefix share, and that nobody else can compute.
+#[derive(Clone)]
+pub struct Coins(Zeroizing<[u8; COINS_LEN]>);
+
+crate::redacted_debug!(Coins);
+
+impl Coins {
+    /// Combines one output from every randomness server of the task, in the task's order.
+    pub fn new<'a>(task: &Task, outputs: impl IntoIterator<Item = &'a voprf::Output>) -> Self {
+        let mut parts = vec![task.context().as_slice()];
+        for output in outputs {
+            parts.push(output.as_slice());
+        }
+        let hash = Zeroizing::new(hash::sha256(hash::COINS, &parts));
+        Self(Zeroizing::new(*hash.first_chunk().expect("a hash is longer than coins")))
+    }
+}
+
+/// The secret that a plaintext claims.
+///
+/// `ancestors` is the padded values of the layers above; `opening` is the coins and padded value.
+fn secret<C: Curve>(task: &Task, epoch: Epoch, ancestors: &[u8], opening: &[u8]) -> Secret<C> {
+    let (coins, value) = opening.split_at(COINS_LEN);
+    let parts = [task.context().as_slice(), &epoch.to_bytes(), coins, ancestors, value];
+    Secret::from_uniform_bytes(&Zeroizing::new(hash::framed::<Sha512>(hash::SECRET, &parts).into()))
+}
+
+/// A value that a group's secret commits to.
+#[derive(Clone)]
+pub struct Opened {
+    /// The value.
+    pub text: String,
+    /// The padded values down to this one: the `ancestors` of the next layer.
+    pub prefix: Vec<u8>,
+}
+
+crate::redacted_debug!(Opened);
+
+/// The value in a plaintext's opening, if it is well-formed and hashes to the group's secret.
+pub fn open_value<C: Curve>(
+    task: &Task,
+    epoch: Epoch,
+    ancestors: &[u8],
+    opening: &[u8],
+    group_secret: &Secret<C>,
+) -> Option<Opened> {
+    let padded = opening.get(COINS_LEN..)?;
+    let text = str::from_utf8(report::unpad(padded)?).ok()?;
+    (secret(task, epoch, ancestors, opening) == *group_secret)
+        .then(|| Opened { text: text.to_owned(), prefix: [ancestors, padded].concat() })
+}
+
+/// The name of a group.
+pub fn tag(task: &Task, epoch: Epoch, depth: usize, commitment: &[u8]) -> [u8; TAG_LEN] {
+    hash::sha256(hash::TAG, &[task.context(), &epoch.to_bytes(), &[depth as u8], commitment])
+}
+
+/// Whether a commitment as it was sent goes with a tag. Under ADSS none is sent, so any tag does.
+pub fn matches_tag(
+    task: &Task,
+    epoch: Epoch,
+    depth: usize,
+    sent: &[u8],
+    claimed: &[u8; TAG_LEN],
+) -> bool {
+    task.spec().scheme == Scheme::Adss || tag(task, epoch, depth, sent) == *claimed
+}
+
+/// A group's AES-256-GCM key.
+pub struct Cipher {
+    task: Task,
+    tag: [u8; TAG_LEN],
+    aead: Aes256Gcm,
+}
+
+crate::redacted_debug!(Cipher);
+
+impl Cipher {
+    /// Derives the key of the group with this tag and secret.
+    pub fn new<C: Curve>(task: &Task, tag: &[u8; TAG_LEN], secret: &Secret<C>) -> Self {
+        let mut key = Zeroizing::new([0; 32]);
+        Hkdf::<Sha256>::new(Some(hash::CIPHER_KEY.as_bytes()), secret.to_bytes().as_slice())
+            .expand(task.context(), key.as_mut_slice())
+            .expect("HKDF can give 32 bytes");
+        Self { task: task.clone(), tag: *tag, aead: Aes256Gcm::new((&*key).into()) }
+    }
+
+    /// Decrypts a layer's share and ciphertext in place, and gives the plaintext.
+    pub fn open<'a>(&self, header: Header, body: &'a mut [u8]) -> Option<&'a mut [u8]> {
+        let (share, ciphertext) = body.split_at_mut_checked(self.task.layout().share_len())?;
+        let (plaintext, mac) = ciphertext.split_last_chunk_mut::<MAC_LEN>()?;
+        let opened = self.bind(header, share, |nonce, bound| {
+            self.aead.decrypt_inout_detached(
+                nonce.into(),
+                bound,
+                (&mut *plaintext).into(),
+                (&*mac).into(),
+            )
+        });
+        opened.ok().map(|()| plaintext)
+    }
+
+    fn seal(&self, header: Header, share: &[u8], plaintext: &mut [u8]) -> [u8; MAC_LEN] {
+        let mac = self.bind(header, share, |nonce, bound| {
+            self.aead.encrypt_inout_detached(nonce.into(), bound, plaintext.into())
+        });
+        mac.expect("a report is far below GCM's length limit").into()
+    }
+
+    /// Calls `run` with the nonce and the associated data.
+    ///
+    /// The nonce comes from the id, not the secret: a group's reports would otherwise share a key
+    /// stream, and give away the XOR of their auxiliary data below the threshold.
+    fn bind<T>(&self, header: Header, share: &[u8], run: impl FnOnce(&[u8; 12], &[u8]) -> T) -> T {
+        let mut bound = [0; HEADER_LEN + TAG_LEN + 64];
+        let bound = &mut bound[..HEADER_LEN + TAG_LEN + share.len()];
+        bound[..HEADER_LEN].copy_from_slice(&header.to_bytes(&self.task));
+        bound[HEADER_LEN..][..TAG_LEN].copy_from_slice(&self.tag);
+        bound[HEADER_LEN + TAG_LEN..].copy_from_slice(share);
+        run(header.id.to_bytes().last_chunk().expect("an id is longer than a nonce"), bound)
+    }
+}
+
+/// Everything needed to write one layer of any report with one prefix in one epoch.
+pub struct LayerKey {
+    commitment: Vec<u8>,
+    opening: Zeroizing<Vec<u8>>,
+    cipher: Cipher,
+    polynomial: Box<dyn Polynomial>,
+}
+
+crate::redacted_debug!(LayerKey);
+
+impl LayerKey {
+    /// Derives the secret, the polynomial, the commitment, the tag and the key, in constant time.
+    pub fn new(task: &Task, epoch: Epoch, prefix: Prefix, coins: &Coins) -> Self {
+        let value_len = task.layout().opening_len(prefix.depth) - COINS_LEN;
+        let (ancestors, value) = prefix.padded.split_at(prefix.padded.len() - value_len);
+        let opening = Zeroizing::new([coins.0.as_slice(), value].concat());
+        let spec = task.spec();
+        with_curve!(spec.curve, C => {
+            let secret = secret::<C>(task, epoch, ancestors, &opening);
+            let dealer = Dealer::derived(spec.scheme, &secret, spec.threshold)
+                .expect("a hash is zero with probability 2^-252");
+            let commitment = dealer.commitment();
+            let tag = tag(task, epoch, prefix.depth, commitment.as_bytes());
+            Self {
+                commitment: commitment.as_bytes()[..task.layout().commitment_len()].to_vec(),
+                opening,
+                cipher: Cipher::new(task, &tag, &secret),
+                polynomial: Box::new((dealer, secret)),
+            }
+        })
+    }
+
+    /// The group's tag.
+    pub fn tag(&self) -> &[u8; TAG_LEN] {
+        &self.cipher.tag
+    }
+
+    /// The coins and the padded value, with which an honest plaintext starts.
+    pub fn opening(&self) -> &[u8] {
+        &self.opening
+    }
+
+    /// The share for one report, in constant time.
+    pub fn share(&self, id: ReportId) -> Zeroizing<Vec<u8>> {
+        self.polynomial.share(id)
+    }
+
+    /// The shares for many reports, end to end, for simulations.
+    pub fn vartime_shares(&self, ids: &[ReportId]) -> Vec<u8> {
+        self.polynomial.vartime_shares(self.cipher.task.spec(), ids)
+    }
+
+    /// A layer whose plaintext is `opening`, then `inside`: the next layer or the auxiliary data.
+    ///
+    /// An honest client passes this key's own [`share`](Self::share) and [`opening`](Self::opening).
+    ///
+    /// # Panics
+    /// If the share is over 64 bytes.
+    pub fn seal(&self, header: Header, share: &[u8], opening: &[u8], inside: &[u8]) -> Vec<u8> {
+        let parts =
+            [self.tag().as_slice(), &self.commitment, share, opening, inside, &[0; MAC_LEN]];
+        let mut layer = parts.concat();
+        let sealed = &mut layer[TAG_LEN + self.commitment.len() + share.len()..];
+        let (plaintext, mac) = sealed.split_last_chunk_mut().expect("it was just appended");
+        *mac = self.cipher.seal(header, share, plaintext);
+        layer
+    }
+}
+
+/// Keeps the curve out of [`LayerKey`]'s type.
+trait Polynomial: Send + Sync {
+    fn share(&self, id: ReportId) -> Zeroizing<Vec<u8>>;
+    fn vartime_shares(&self, spec: &TaskSpec, ids: &[ReportId]) -> Vec<u8>;
+}
+
+impl<C: Curve> Polynomial for (Dealer<C>, Secret<C>) {
+    fn share(&self, id: ReportId) -> Zeroizing<Vec<u8>> {
+        self.0.share(id.into()).to_bytes()
+    }
+
+    fn vartime_shares(&self, spec: &TaskSpec, ids: &[ReportId]) -> Vec<u8> {
+        let checker = Checker::vartime_new(spec.scheme, &self.1, spec.threshold);
+        let mut bytes = Vec::with_capacity(ids.len() * spec.scheme.share_len());
+        for share in checker.vartime_shares(&ids.iter().map(|&id| id.into()).collect::<Vec<_>>()) {
+            bytes.extend_from_slice(&share.to_bytes());
+        }
+        bytes
+    }
+}

@@ -1,0 +1,115 @@
+//! The task as TOML.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::spec::default_timings;
+use super::{
+    CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskError, TaskSpec, invalid, seconds,
+};
+use crate::{EpochLength, Scheme, Threshold};
+
+const VERSION: u64 = 1;
+
+/// Read first, so that a later version is named as such and not blamed on its new fields.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+/// Unknown fields are refused: a mistyped setting must not fall back to its default.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: u64,
+    name: String,
+    id: String,
+    threshold: usize,
+    curve: CurveName,
+    scheme: String,
+    #[serde(default)]
+    aux_bytes: usize,
+    epoch_seconds: u64,
+    collector: Option<String>,
+    send_when: Option<SendWhen>,
+    reports_per_epoch: Option<u32>,
+    clock_skew_seconds: Option<u32>,
+    jitter_seconds: Option<u32>,
+    upload_window_seconds: Option<u32>,
+    layers: Vec<LayerSpec>,
+    randomness: Vec<RandomnessSpec>,
+}
+
+pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
+    let Versioned { version } = deserialize(text)?;
+    if version != VERSION {
+        return Err(TaskError::Version(version));
+    }
+    let file: File = deserialize(text)?;
+    let out_of_range = |field, least: usize, most: usize, found: u64| {
+        invalid(field, format!("must be from {least} to {most}, not {found}"))
+    };
+    let epoch_length = EpochLength::from_seconds(file.epoch_seconds).ok_or_else(|| {
+        out_of_range("epoch_seconds", 1, EpochLength::MAX_SECONDS as usize, file.epoch_seconds)
+    })?;
+    let threshold = Threshold::new(file.threshold).map_err(|_| {
+        out_of_range("threshold", Threshold::MIN, Threshold::MAX, file.threshold as u64)
+    })?;
+    let scheme =
+        Scheme::ALL.into_iter().find(|scheme| scheme.name() == file.scheme).ok_or_else(|| {
+            invalid("scheme", format!("must be feldman, pedersen or adss, not {:?}", file.scheme))
+        })?;
+    let [skew, jitter, window] = default_timings(epoch_length);
+    Ok(TaskSpec {
+        name: file.name,
+        id: hex::FromHex::from_hex(&file.id).map_err(|_| invalid("id", "must be 32 hex digits"))?,
+        threshold,
+        curve: file.curve,
+        scheme,
+        layers: file.layers,
+        aux_bytes: file.aux_bytes,
+        epoch_length,
+        randomness: file.randomness,
+        collector: file.collector,
+        send_when: file.send_when.unwrap_or(SendWhen::NextEpoch),
+        reports_per_epoch: file.reports_per_epoch.unwrap_or(1),
+        clock_skew: seconds(file.clock_skew_seconds.unwrap_or(skew)),
+        jitter: seconds(file.jitter_seconds.unwrap_or(jitter)),
+        upload_window: seconds(file.upload_window_seconds.unwrap_or(window)),
+    })
+}
+
+/// The settings must have been checked.
+pub(super) fn write(spec: &TaskSpec) -> String {
+    let file = File {
+        version: VERSION,
+        name: spec.name.clone(),
+        id: hex::encode(spec.id),
+        threshold: spec.threshold.get(),
+        curve: spec.curve,
+        scheme: spec.scheme.name().to_owned(),
+        aux_bytes: spec.aux_bytes,
+        epoch_seconds: spec.epoch_length.seconds().into(),
+        collector: spec.collector.clone(),
+        send_when: Some(spec.send_when),
+        reports_per_epoch: Some(spec.reports_per_epoch),
+        clock_skew_seconds: Some(spec.clock_skew.as_secs() as u32),
+        jitter_seconds: Some(spec.jitter.as_secs() as u32),
+        upload_window_seconds: Some(spec.upload_window.as_secs() as u32),
+        layers: spec.layers.clone(),
+        randomness: spec.randomness.clone(),
+    };
+    toml::to_string(&file).expect("every checked task is valid TOML")
+}
+
+fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, TaskError> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line_start = before.rsplit('\n').next().unwrap_or_default();
+        TaskError::Syntax {
+            line: before.matches('\n').count() + 1,
+            column: line_start.chars().count() + 1,
+            message: error.message().to_owned(),
+        }
+    })
+}
