@@ -125,14 +125,14 @@ pub struct Prefix<'a> {
 
 crate::redacted_debug!(Prefix<'_>);
 
-impl Prefix<'_> {
+impl<'a> Prefix<'a> {
     /// The last value's layer, from 0.
     pub fn depth(&self) -> usize {
         self.depth
     }
 
     /// The padded values end to end. Within a task, these bytes identify the prefix.
-    pub fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &'a [u8] {
         self.padded
     }
 }

@@ -23,9 +23,12 @@ pub const HEADER_LEN: usize = 1 + DIGEST_LEN + 4 + 16;
 pub const TAG_LEN: usize = 32;
 
 pub(crate) const DIGEST_LEN: usize = 8;
-pub(crate) const LENGTH_LEN: usize = 2;
-pub(crate) const COINS_LEN: usize = 16;
-pub(crate) const MAC_LEN: usize = 16;
+/// The length of the length that starts a padded field.
+pub const LENGTH_LEN: usize = 2;
+/// The length of the coins that start a plaintext.
+pub const COINS_LEN: usize = 16;
+/// The length of the authenticator that ends a ciphertext.
+pub const MAC_LEN: usize = 16;
 
 /// Why bytes are not a report of a task.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
@@ -184,15 +187,9 @@ impl Header {
     /// Checks the version, the task digest, the epoch and the id.
     #[inline]
     pub fn parse(task: &Task, bytes: &[u8; HEADER_LEN]) -> Result<Self, ReportError> {
-        let [version, digest @ .., a, b, c, d] =
-            *bytes.first_chunk::<{ HEADER_LEN - 16 }>().expect("it fits");
-        let epoch = Epoch(u32::from_be_bytes([a, b, c, d]));
-        if version != VERSION {
-            return Err(ReportError::Version(version));
-        }
-        if digest != task.digest() {
-            return Err(ReportError::OtherTask);
-        }
+        check_start(task, bytes)?;
+        let epoch =
+            Epoch(u32::from_be_bytes(*bytes[1 + DIGEST_LEN..].first_chunk().expect("it fits")));
         if !task.spec().epoch_length.has(epoch) {
             return Err(ReportError::Epoch);
         }
@@ -266,6 +263,18 @@ impl<'a> Report<'a> {
         let valid = spec.scheme == Scheme::Adss
             || with_curve!(spec.curve, C => decodes::<C>(spec, self.commitment));
         if valid { Ok(()) } else { Err(ReportError::Point) }
+    }
+}
+
+/// Checks the version and the task digest, as far as `bytes` go.
+#[inline]
+pub fn check_start(task: &Task, bytes: &[u8]) -> Result<(), ReportError> {
+    match bytes {
+        [version, ..] if *version != VERSION => Err(ReportError::Version(*version)),
+        [_, rest @ ..] if rest.iter().zip(task.digest()).any(|(a, b)| *a != b) => {
+            Err(ReportError::OtherTask)
+        }
+        _ => Ok(()),
     }
 }
 

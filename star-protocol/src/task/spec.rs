@@ -253,6 +253,16 @@ impl CurveName {
     }
 }
 
+impl SendWhen {
+    /// The name in task files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NextEpoch => "next-epoch",
+            Self::SameEpoch => "same-epoch",
+        }
+    }
+}
+
 impl std::fmt::Display for CurveName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(self.name())

@@ -1,0 +1,43 @@
+//! The STAR client: a measurement in, a report out.
+//!
+//! The core does no I/O and runs in constant time. [`EpochKeys`] checks the randomness servers'
+//! keys against the task's pins, and [`PendingReport`] turns their answers into a report. The
+//! `http` feature (default) adds a transport that carries those messages.
+//!
+//! ```
+//! use star_client::{EpochKeys, PendingReport};
+//! use star_protocol::Measurement;
+//! # use star_protocol::{*, http::EpochInfo};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (rng, now) = (&mut rand::rng(), std::time::SystemTime::now());
+//! # let epoch = EpochLength::DAY.epoch_at(now);
+//! # let schedule = randomness_server::Schedule::generate(EpochLength::DAY, epoch, 2, rng)?;
+//! # let servers = vec![RandomnessSpec::new("http://127.0.0.1:8081", schedule.pin())];
+//! # let layers = vec![LayerSpec::new("language", 8)];
+//! # let task = Task::new(TaskSpec::new("languages", Threshold::new(50)?, layers, servers, rng))?;
+//! # let (key, path) = schedule.public_key(epoch).unwrap();
+//! # let get_epoch = || EpochInfo::new(epoch, String::new(), &key.to_bytes(), &path);
+//! # let post = |body: &[u8]| schedule.key(epoch).unwrap().evaluate(body, &mut rand::rng()).unwrap();
+//! let keys = EpochKeys::verify(&task, &[get_epoch()], now)?;
+//! let pending = PendingReport::new(&keys, Measurement::new(&task, &["sv-SE"], b"")?, rng)?;
+//! let answers: Vec<_> = pending.requests().map(post).collect();
+//! let report = pending.finish(&answers, rng)?;
+//! assert_eq!(report.len(), task.layout().report_len());
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod coins;
+mod error;
+mod report;
+#[cfg(feature = "http")]
+mod transport;
+
+pub use coins::{CoinsRequest, EpochKeys};
+pub use error::Error;
+pub use report::{PendingReport, seal_with_coins};
+#[cfg(feature = "http")]
+pub use transport::{HttpError, Transport};

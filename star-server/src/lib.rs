@@ -1,0 +1,32 @@
+//! The STAR aggregator: reports in, exact counts out.
+//!
+//! Every share of a revealed group is checked, every report is booked in a ledger, and the result
+//! depends on the reports alone, not on their order or on the number of threads. The work runs on
+//! the current rayon pool.
+//!
+//! ```
+//! use star_server::Aggregator;
+//! # use star_protocol::{LayerSpec, Measurement, Threshold};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let layers = vec![LayerSpec::new("colour", 8)];
+//! # let trial = star_simulator::Trial::new(Threshold::new(3)?, layers, |_| {})?;
+//! # let task = trial.task().clone();
+//! # let clients = ["red", "red", "red", "blue"].map(|v| Measurement::new(&task, &[v], b"").unwrap());
+//! # let reports = trial.reports(&clients, &[], 1)?;
+//! // Three clients said "red" and one "blue"; the threshold is 3.
+//! let mut aggregator = Aggregator::new(&task);
+//! aggregator.add(&reports);
+//! let results = aggregator.finish();
+//! assert_eq!(results.rows.len(), 1);
+//! assert_eq!((results.rows[0].value[0].as_str(), results.rows[0].count), ("red", 3));
+//! assert_eq!(results.ledger[0].hidden, 1);
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod aggregator;
+
+pub use aggregator::{Aggregator, Input, Ledger, Results, Row};

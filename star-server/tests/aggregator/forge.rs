@@ -1,0 +1,132 @@
+//! Reports built by hand, with a chosen fault at a chosen layer.
+
+use std::collections::HashMap;
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use star_protocol::keys::LayerKey;
+use star_protocol::report::{COINS_LEN, Header, ReportId, TAG_LEN};
+use star_protocol::{CurveName, LayerSpec, Measurement, Scheme, Task, Threshold};
+use star_server::{Aggregator, Ledger, Results};
+use star_simulator::Trial;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Share,
+    UnreducedShare,
+    Commitment,
+    Ciphertext,
+    Value,
+    NotUtf8,
+    Padding,
+}
+
+pub struct Forge {
+    pub trial: Trial,
+    pub rng: ChaCha8Rng,
+    keys: HashMap<Vec<u8>, LayerKey>,
+}
+
+impl Forge {
+    pub fn new(
+        scheme: Scheme,
+        curve: CurveName,
+        threshold: usize,
+        layers: usize,
+        seed: u64,
+    ) -> Self {
+        let layers = (0..layers).map(|depth| LayerSpec::new(format!("layer{depth}"), 4)).collect();
+        let adjust = |spec: &mut star_protocol::TaskSpec| {
+            (spec.scheme, spec.curve, spec.aux_bytes) = (scheme, curve, 3)
+        };
+        let trial = Trial::new(Threshold::new(threshold).unwrap(), layers, adjust).unwrap();
+        Self { trial, rng: ChaCha8Rng::seed_from_u64(seed), keys: HashMap::new() }
+    }
+
+    pub fn task(&self) -> &Task {
+        self.trial.task()
+    }
+
+    pub fn id(&mut self) -> ReportId {
+        ReportId::random(&mut self.rng)
+    }
+
+    pub fn honest(&mut self, values: &[&str], count: usize) -> Vec<Vec<u8>> {
+        let ids: Vec<_> = (0..count).map(|_| self.id()).collect();
+        ids.into_iter().map(|id| self.report(id, values, b"", None)).collect()
+    }
+
+    pub fn report(
+        &mut self,
+        id: ReportId,
+        values: &[&str],
+        aux: &[u8],
+        fault: Option<(usize, Fault)>,
+    ) -> Vec<u8> {
+        let (task, other_id) = (self.task().clone(), self.id());
+        let measurement = Measurement::new(&task, values, aux).unwrap();
+        let (header, mut inside) =
+            (Header { epoch: Trial::EPOCH, id }, measurement.padded_aux().to_vec());
+        for prefix in measurement.prefixes().rev() {
+            let key = self.keys.entry(prefix.as_bytes().to_vec()).or_insert_with(|| {
+                LayerKey::new(
+                    &task,
+                    Trial::EPOCH,
+                    prefix,
+                    &self.trial.coins(&measurement).unwrap()[prefix.depth()],
+                )
+            });
+            let fault = fault.filter(|&(depth, _)| depth == prefix.depth()).map(|(_, fault)| fault);
+            let (mut share, mut opening) = (key.share(id), key.opening().to_vec());
+            let last_scalar = share.len() - 32;
+            match fault {
+                // Under Pedersen this spoils the blinding alone, for half of the ids.
+                Some(Fault::Share) if id.to_bytes()[15] % 2 == 0 => {
+                    share[last_scalar..].copy_from_slice(&key.share(other_id)[last_scalar..]);
+                }
+                Some(Fault::Share) => share = key.share(other_id),
+                Some(Fault::UnreducedShare) => share[last_scalar..].fill(0xff),
+                Some(Fault::Value) => opening[COINS_LEN..].copy_from_slice(b"\0\x03lie\0"),
+                Some(Fault::NotUtf8) => opening[COINS_LEN..].copy_from_slice(b"\0\x02\xc3\x28\0\0"),
+                Some(Fault::Padding) if prefix.depth() + 1 == values.len() => inside[0] = 0xff,
+                Some(Fault::Padding) => *opening.last_mut().unwrap() = 1,
+                _ => {}
+            }
+            inside = key.seal(header, &share, &opening, &inside);
+            match fault {
+                Some(Fault::Commitment) => {
+                    inside[TAG_LEN + task.layout().commitment_len() - 1] ^= 1
+                }
+                Some(Fault::Ciphertext) => *inside.last_mut().unwrap() ^= 1,
+                _ => {}
+            }
+        }
+        [&header.to_bytes(&task)[..], &inside].concat()
+    }
+
+    pub fn aggregate(&self, reports: &[Vec<u8>]) -> Results {
+        let mut aggregator = Aggregator::new(self.task()).keep_aux(true);
+        aggregator.add(&reports.concat());
+        aggregator.finish()
+    }
+}
+
+/// Each row as `a/b=count`.
+pub fn rows(results: &Results) -> Vec<String> {
+    results.rows.iter().map(|row| format!("{}={}", row.value.join("/"), row.count)).collect()
+}
+
+/// Counted, hidden, duplicate, bad share, bad ciphertext, wrong value, malformed.
+pub fn books(l: &Ledger) -> [u64; 7] {
+    let books = [
+        l.counted,
+        l.hidden,
+        l.duplicate,
+        l.bad_share,
+        l.bad_ciphertext,
+        l.wrong_value,
+        l.malformed,
+    ];
+    assert_eq!(l.received, books.iter().sum::<u64>());
+    books
+}

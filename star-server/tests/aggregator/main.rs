@@ -1,0 +1,5 @@
+//! The aggregator against a plaintext model, and against faults that other libraries shipped.
+
+mod faults;
+mod forge;
+mod model;

@@ -1,0 +1,37 @@
+//! What every star server shares: the listener, TLS, limits, metrics, shutdown and the clock.
+//!
+//! A server supplies its routes. It gets `/healthz`, `/metrics`, problem documents for unknown
+//! routes, and a bound on everything that a client can make it hold. Nothing here logs an address.
+//!
+//! ```
+//! use star_service::{Config, Registry, Server};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), star_service::Error> {
+//! let routes = axum::Router::new().route("/v1/hello", axum::routing::get(|| async { "hello" }));
+//! let server = Server::bind(Config::new(([127, 0, 0, 1], 0).into())).await?;
+//! assert!(server.url().starts_with("http://127.0.0.1:"));
+//! let stop_at_once = async {};
+//! server.run(routes, Registry::default(), stop_at_once).await;
+//! # Ok(()) }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod clock;
+mod connection;
+mod metrics;
+mod problem;
+mod rate_limit;
+mod server;
+mod tls;
+mod workers;
+
+pub use body::{Body, BodyReader};
+pub use clock::{Clock, rfc3339};
+pub use connection::Peer;
+pub use problem::Problem;
+pub use prometheus_client::registry::Registry;
+pub use rate_limit::RateLimit;
+pub use server::{Config, Error, Server, termination};
+pub use workers::Workers;
