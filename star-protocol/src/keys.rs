@@ -86,65 +86,57 @@ pub fn matches_tag(
 }
 
 /// A group's AES-256-GCM key.
-pub struct Cipher {
-    task: Task,
-    tag: [u8; TAG_LEN],
-    aead: Aes256Gcm,
+pub fn cipher_key<C: Curve>(task: &Task, secret: &Secret<C>) -> Zeroizing<[u8; 32]> {
+    let mut key = Zeroizing::new([0; 32]);
+    Hkdf::<Sha256>::new(Some(hash::CIPHER_KEY.as_bytes()), secret.to_bytes().as_slice())
+        .expand(task.context(), key.as_mut_slice())
+        .expect("HKDF can give 32 bytes");
+    key
 }
 
-crate::redacted_debug!(Cipher);
+/// What one layer's ciphertext is bound to: its report's header, its tag and its share.
+pub struct Binding {
+    bytes: [u8; HEADER_LEN + TAG_LEN + 64],
+    len: usize,
+}
 
-impl Cipher {
-    /// Derives the key of the group with this tag and secret.
-    pub fn new<C: Curve>(task: &Task, tag: &[u8; TAG_LEN], secret: &Secret<C>) -> Self {
-        let mut key = Zeroizing::new([0; 32]);
-        Hkdf::<Sha256>::new(Some(hash::CIPHER_KEY.as_bytes()), secret.to_bytes().as_slice())
-            .expand(task.context(), key.as_mut_slice())
-            .expect("HKDF can give 32 bytes");
-        Self { task: task.clone(), tag: *tag, aead: Aes256Gcm::new((&*key).into()) }
+crate::redacted_debug!(Binding);
+
+impl Binding {
+    /// # Panics
+    /// If the share is over 64 bytes.
+    #[inline]
+    pub fn new(task: &Task, header: Header, tag: &[u8; TAG_LEN], share: &[u8]) -> Self {
+        let mut bytes = [0; HEADER_LEN + TAG_LEN + 64];
+        bytes[..HEADER_LEN].copy_from_slice(&header.to_bytes(task));
+        bytes[HEADER_LEN..][..TAG_LEN].copy_from_slice(tag);
+        bytes[HEADER_LEN + TAG_LEN..][..share.len()].copy_from_slice(share);
+        Self { bytes, len: HEADER_LEN + TAG_LEN + share.len() }
     }
 
-    /// Decrypts a layer's share and ciphertext in place, and gives the plaintext.
-    pub fn open<'a>(&self, header: Header, body: &'a mut [u8]) -> Option<&'a mut [u8]> {
-        let (share, ciphertext) = body.split_at_mut_checked(self.task.layout().share_len())?;
-        let (plaintext, mac) = ciphertext.split_last_chunk_mut::<MAC_LEN>()?;
-        let opened = self.bind(header, share, |nonce, bound| {
-            self.aead.decrypt_inout_detached(
-                nonce.into(),
-                bound,
-                (&mut *plaintext).into(),
-                (&*mac).into(),
-            )
-        });
-        opened.ok().map(|()| plaintext)
-    }
-
-    fn seal(&self, header: Header, share: &[u8], plaintext: &mut [u8]) -> [u8; MAC_LEN] {
-        let mac = self.bind(header, share, |nonce, bound| {
-            self.aead.encrypt_inout_detached(nonce.into(), bound, plaintext.into())
-        });
-        mac.expect("a report is far below GCM's length limit").into()
-    }
-
-    /// Calls `run` with the nonce and the associated data.
+    /// The last 12 bytes of the id.
     ///
-    /// The nonce comes from the id, not the secret: a group's reports would otherwise share a key
-    /// stream, and give away the XOR of their auxiliary data below the threshold.
-    fn bind<T>(&self, header: Header, share: &[u8], run: impl FnOnce(&[u8; 12], &[u8]) -> T) -> T {
-        let mut bound = [0; HEADER_LEN + TAG_LEN + 64];
-        let bound = &mut bound[..HEADER_LEN + TAG_LEN + share.len()];
-        bound[..HEADER_LEN].copy_from_slice(&header.to_bytes(&self.task));
-        bound[HEADER_LEN..][..TAG_LEN].copy_from_slice(&self.tag);
-        bound[HEADER_LEN + TAG_LEN..].copy_from_slice(share);
-        run(header.id.to_bytes().last_chunk().expect("an id is longer than a nonce"), bound)
+    /// It must not come from the secret: a group's reports would then share a key stream, and give
+    /// away the XOR of their auxiliary data below the threshold.
+    #[inline]
+    pub fn nonce(&self) -> &[u8; 12] {
+        self.bytes[..HEADER_LEN].last_chunk().expect("a header ends with the id")
+    }
+
+    /// The AEAD's associated data.
+    #[inline]
+    pub fn associated_data(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 }
 
 /// Everything needed to write one layer of any report with one prefix in one epoch.
 pub struct LayerKey {
+    task: Task,
+    tag: [u8; TAG_LEN],
     commitment: Vec<u8>,
     opening: Zeroizing<Vec<u8>>,
-    cipher: Cipher,
+    cipher: Aes256Gcm,
     polynomial: Box<dyn Polynomial>,
 }
 
@@ -164,9 +156,11 @@ impl LayerKey {
             let commitment = dealer.commitment();
             let tag = tag(task, epoch, prefix.depth, commitment.as_bytes());
             Self {
+                task: task.clone(),
+                tag,
                 commitment: commitment.as_bytes()[..task.layout().commitment_len()].to_vec(),
                 opening,
-                cipher: Cipher::new(task, &tag, &secret),
+                cipher: Aes256Gcm::new((&*cipher_key(task, &secret)).into()),
                 polynomial: Box::new((dealer, secret)),
             }
         })
@@ -174,7 +168,7 @@ impl LayerKey {
 
     /// The group's tag.
     pub fn tag(&self) -> &[u8; TAG_LEN] {
-        &self.cipher.tag
+        &self.tag
     }
 
     /// The coins and the padded value, with which an honest plaintext starts.
@@ -189,7 +183,7 @@ impl LayerKey {
 
     /// The shares for many reports, end to end, for simulations.
     pub fn vartime_shares(&self, ids: &[ReportId]) -> Vec<u8> {
-        self.polynomial.vartime_shares(self.cipher.task.spec(), ids)
+        self.polynomial.vartime_shares(self.task.spec(), ids)
     }
 
     /// A layer whose plaintext is `opening`, then `inside`: the next layer or the auxiliary data.
@@ -204,7 +198,10 @@ impl LayerKey {
         let mut layer = parts.concat();
         let sealed = &mut layer[TAG_LEN + self.commitment.len() + share.len()..];
         let (plaintext, mac) = sealed.split_last_chunk_mut().expect("it was just appended");
-        *mac = self.cipher.seal(header, share, plaintext);
+        let binding = Binding::new(&self.task, header, &self.tag, share);
+        let (nonce, bound) = (binding.nonce().into(), binding.associated_data());
+        let sealed = self.cipher.encrypt_inout_detached(nonce, bound, plaintext.into());
+        *mac = sealed.expect("a report is far below GCM's length limit").into();
         layer
     }
 }

@@ -87,9 +87,17 @@ pub(crate) fn add(a: &Words, b: &Words) -> (Words, bool) {
 #[inline(always)]
 pub(crate) fn reduce_once<C: Curve>(words: Words, overflow: bool) -> Words {
     let (reduced, borrow) = subtract(&words, &C::ORDER);
-    // A branch here would be mispredicted half of the time.
-    let keep = borrow & !overflow;
-    core::array::from_fn(|i| core::hint::select_unpredictable(keep, words[i], reduced[i]))
+    select(borrow & !overflow, &words, &reduced)
+}
+
+/// Without a branch, which would be mispredicted half of the time.
+#[inline(always)]
+fn select(condition: bool, yes: &Words, no: &Words) -> Words {
+    let mut chosen = ZERO;
+    for i in 0..4 {
+        chosen[i] = core::hint::select_unpredictable(condition, yes[i], no[i]);
+    }
+    chosen
 }
 
 /// `-1/order` modulo 2^64, by Newton's iteration.
@@ -107,21 +115,37 @@ pub(crate) const fn montgomery_factor<C: Curve>() -> u64 {
 /// `a` and `b` must be below the order. The running total then stays below twice the order.
 #[inline(always)]
 pub(crate) fn step<C: Curve, const W: usize>(a: &Words, x: &Words, b: &Words) -> Words {
-    let (mut total, mut overflow) = (*b, false);
+    // Twice an order below 2^255 fits in four words, which lets the compiler drop the sixth.
+    let can_overflow = C::ORDER[3] >> 63 == 1;
+    let mut total = [b[0], b[1], b[2], b[3], 0];
     for &word in &x[..W] {
-        let (low, mut product_carry) = a[0].carrying_mul(word, total[0]);
-        let multiple = low.wrapping_mul(const { montgomery_factor::<C>() });
-        let (_, mut order_carry) = multiple.carrying_mul(C::ORDER[0], low);
-        for i in 1..4 {
-            let sum;
-            (sum, product_carry) = a[i].carrying_mul_add(word, total[i], product_carry);
-            (total[i - 1], order_carry) = multiple.carrying_mul_add(C::ORDER[i], sum, order_carry);
-        }
-        (total[3], overflow) = product_carry.carrying_add(order_carry, overflow);
-        // Twice an order below 2^255 fits in four words, which lets the compiler drop the flag.
-        overflow &= C::ORDER[3] >> 63 == 1;
+        let first_carry = add_product(&mut total, a, word);
+        let multiple = total[0].wrapping_mul(const { montgomery_factor::<C>() });
+        let second_carry = add_product(&mut total, &C::ORDER, multiple);
+        let overflow = can_overflow && (first_carry | second_carry);
+        total = [total[1], total[2], total[3], total[4], overflow.into()];
     }
-    reduce_once::<C>(total, overflow)
+    reduce_once::<C>([total[0], total[1], total[2], total[3]], total[4] != 0)
+}
+
+/// Adds `a·word` to `total`, and gives the carry out.
+///
+/// All four products come first. The sums are then two unbroken chains of add-with-carry.
+#[inline(always)]
+fn add_product(total: &mut [u64; 5], a: &Words, word: u64) -> bool {
+    let (mut low, mut high) = ([0; 5], [0; 5]);
+    for i in 0..4 {
+        (low[i], high[i + 1]) = a[i].carrying_mul(word, 0);
+    }
+    let mut carry = false;
+    for i in 1..5 {
+        (low[i], carry) = low[i].carrying_add(high[i], carry);
+    }
+    carry = false;
+    for i in 0..5 {
+        (total[i], carry) = total[i].carrying_add(low[i], carry);
+    }
+    carry
 }
 
 /// 2^exponent modulo the order, for constants.
@@ -221,7 +245,7 @@ impl<C: Curve> Sub for Element<C> {
     #[inline]
     fn sub(self, other: Self) -> Self {
         let (difference, borrow) = subtract(&self.0, &other.0);
-        let correction = C::ORDER.map(|word| core::hint::select_unpredictable(borrow, word, 0));
+        let correction = select(borrow, &C::ORDER, &ZERO);
         Self(add(&difference, &correction).0, PhantomData)
     }
 }

@@ -56,7 +56,7 @@ mod verifier;
 
 pub use checker::Checker;
 pub use commitment::{Commitment, Recovery};
-pub use curve::{Curve, Ristretto255, Secp256k1};
+pub use curve::{Curve, Precomputed, Ristretto255, Secp256k1};
 pub use dealer::Dealer;
 pub use decode::combine;
 pub use error::Error;

@@ -1,23 +1,32 @@
+use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::fmt;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
 use group::Group;
+use group::ff::Field;
+use once_cell::race::OnceBox;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use crate::field::{self, Element, Words};
-use crate::{Commitment, Curve, Error, Scheme, Share, kernel, parallel, stream};
+use crate::{Commitment, Curve, Error, Precomputed, Scheme, Share, kernel, parallel, stream};
+
+/// Tables cost about one multiplication and save a third of each, so one or two checks skip them.
+const TABLES_AFTER: usize = 2;
 
 /// A decoded Feldman or Pedersen commitment.
 ///
 /// A share `(x, y, z)` is good when `y·G + z·H` equals the sum of `x^j·C[j]`.
-#[derive(Clone, Debug)]
 pub struct Verifier<C: Curve> {
     scheme: Scheme,
     threshold: usize,
     /// The commitment's points, then `G`, then `H` under Pedersen.
     points: Vec<C::Point>,
     hash: [u8; 32],
+    multiplications: AtomicUsize,
+    tables: OnceBox<Option<Precomputed<C>>>,
 }
 
 impl<C: Curve> Verifier<C> {
@@ -36,6 +45,8 @@ impl<C: Curve> Verifier<C> {
             threshold: commitment.threshold.get(),
             points,
             hash: Sha256::digest(bytes).into(),
+            multiplications: AtomicUsize::new(0),
+            tables: OnceBox::new(),
         })
     }
 
@@ -48,9 +59,11 @@ impl<C: Curve> Verifier<C> {
         }
         let x = Element::<C>::new(&share.id.0);
         let powers = core::iter::successors(Some(field::ONE), |power| Some(x.times(power)));
-        let powers: Vec<_> =
-            powers.take(self.threshold).map(|p| field::to_scalar::<C>(&p)).collect();
-        let committed = C::vartime_multiscalar(&powers, &self.points[..self.threshold]);
+        let mut scalars = vec![C::Scalar::ZERO; self.points.len()];
+        for (scalar, power) in scalars[..self.threshold].iter_mut().zip(powers) {
+            *scalar = field::to_scalar::<C>(&power);
+        }
+        let committed = self.vartime_multiscalar(&scalars);
         if self.fits(share) && claimed == committed {
             Ok(())
         } else {
@@ -127,6 +140,25 @@ impl<C: Curve> Verifier<C> {
         scalars.push(-values);
         scalars.extend(self.scheme.is_blinded().then_some(-blindings));
         let scalars: Vec<_> = scalars.into_iter().map(Element::to_scalar).collect();
-        C::vartime_multiscalar(&scalars, &self.points)
+        self.vartime_multiscalar(&scalars)
+    }
+
+    fn vartime_multiscalar(&self, scalars: &[C::Scalar]) -> C::Point {
+        let build = || Box::new(C::vartime_precompute(&self.points));
+        let is_busy = self.multiplications.fetch_add(1, Ordering::Relaxed) >= TABLES_AFTER;
+        match is_busy.then(|| self.tables.get_or_init(build)) {
+            Some(Some(multiply)) => multiply(scalars),
+            _ => C::vartime_multiscalar(scalars, &self.points),
+        }
+    }
+}
+
+impl<C: Curve> fmt::Debug for Verifier<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut verifier = f.debug_struct("Verifier");
+        verifier
+            .field("scheme", &self.scheme)
+            .field("threshold", &self.threshold)
+            .finish_non_exhaustive()
     }
 }

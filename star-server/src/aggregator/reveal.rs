@@ -5,8 +5,9 @@
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use rayon::prelude::*;
-use star_protocol::keys::{self, Cipher, Opened};
+use star_protocol::keys::{self, Binding, Opened};
 use star_protocol::report::{self, Header, ReportId, TAG_LEN};
 use star_protocol::{Epoch, Scheme, Task};
 use vss::{Checker, Commitment, Curve, Secret, Share};
@@ -117,7 +118,10 @@ impl<'t, C: Curve> Revealer<'t, C> {
             place,
             is_last: self.is_last(place.ancestors.len()),
             checker: Checker::vartime_new(spec.scheme, &secret, spec.threshold),
-            cipher: Cipher::new(self.task, place.tag, &secret),
+            cipher: LessSafeKey::new(
+                UnboundKey::new(&AES_256_GCM, &*keys::cipher_key(self.task, &secret))
+                    .expect("the key has 32 bytes"),
+            ),
             secret,
             known: OnceLock::new(),
         };
@@ -166,11 +170,13 @@ impl<'t, C: Curve> Revealer<'t, C> {
     }
 
     /// Groups the layers that a parent's counted reports held, and opens each group.
-    fn inner_layer(&self, parent: Place, mut layers: Vec<Entry>) -> Tally {
+    fn inner_layer(&self, parent: Place, layers: Vec<Entry>) -> Tally {
+        // Tags are copied out as integers, so that sorting does not chase a pointer for each.
+        let mut layers: Vec<_> =
+            layers.into_iter().map(|layer| (tag_as_integers(layer.body), layer)).collect();
         // Stable, so each group stays sorted by id. Ids are distinct here.
-        layers.par_sort_by(|a, b| a.body[..TAG_LEN].cmp(&b.body[..TAG_LEN]));
-        let groups: Vec<_> =
-            layers.chunk_by_mut(|a, b| a.body[..TAG_LEN] == b.body[..TAG_LEN]).collect();
+        layers.par_sort_by_key(|&(tag, _)| tag);
+        let groups: Vec<_> = layers.chunk_by_mut(|a, b| a.0 == b.0).collect();
         let open = |mut tally, layers| {
             self.inner_group(parent, layers, &mut tally);
             tally
@@ -178,11 +184,11 @@ impl<'t, C: Curve> Revealer<'t, C> {
         groups.into_par_iter().fold(Tally::default, open).reduce(Tally::default, Tally::merge)
     }
 
-    fn inner_group(&self, parent: Place, layers: &mut [Entry], tally: &mut Tally) {
+    fn inner_group(&self, parent: Place, layers: &mut [([u128; 2], Entry)], tally: &mut Tally) {
         let (layout, depth) = (self.task.layout(), parent.ancestors.len());
-        let tag = *layers[0].body.first_chunk().expect("a layer starts with its tag");
+        let tag = *layers[0].1.body.first_chunk().expect("a layer starts with its tag");
         let (mut commitment, mut entries) = (None::<&[u8]>, Vec::with_capacity(layers.len()));
-        for Entry { id, body } in &mut *layers {
+        for (_, Entry { id, body }) in &mut *layers {
             let (sent, body) = body[TAG_LEN..].split_at_mut(layout.commitment_len());
             let matches = match commitment {
                 Some(commitment) => commitment == sent,
@@ -204,6 +210,11 @@ impl<'t, C: Curve> Revealer<'t, C> {
     }
 }
 
+fn tag_as_integers(layer: &[u8]) -> [u128; 2] {
+    let (halves, _) = layer.as_chunks();
+    [u128::from_ne_bytes(halves[0]), u128::from_ne_bytes(halves[1])]
+}
+
 /// Decides whether each report of a group is valid, once the secret is known.
 struct Judge<'a, C: Curve> {
     task: &'a Task,
@@ -211,7 +222,8 @@ struct Judge<'a, C: Curve> {
     is_last: bool,
     secret: Secret<C>,
     checker: Checker<C>,
-    cipher: Cipher,
+    /// AWS-LC opens twice as fast as the pure-Rust AES-GCM that clients seal with.
+    cipher: LessSafeKey,
     /// The one opening that hashes to the secret, once some report has shown it.
     known: OnceLock<(Vec<u8>, Opened)>,
 }
@@ -224,9 +236,13 @@ impl<C: Curve> Judge<'_, C> {
     }
 
     fn contents(&self, entry: &mut Entry) -> Verdict {
-        let Place { epoch, ancestors, padded_ancestors, .. } = self.place;
-        let header = Header { epoch, id: entry.id };
-        let Some(plaintext) = self.cipher.open(header, std::mem::take(&mut entry.body)) else {
+        let Place { epoch, tag, ancestors, padded_ancestors } = self.place;
+        let (share, ciphertext) =
+            std::mem::take(&mut entry.body).split_at_mut(self.task.layout().share_len());
+        let binding = Binding::new(self.task, Header { epoch, id: entry.id }, tag, share);
+        let (nonce, bound) =
+            (Nonce::assume_unique_for_key(*binding.nonce()), Aad::from(binding.associated_data()));
+        let Ok(plaintext) = self.cipher.open_in_place(nonce, bound, ciphertext) else {
             return Verdict::BadCiphertext;
         };
         let (opening, inside) =

@@ -1,5 +1,6 @@
 //! The group that commitments live in.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use group::ff::PrimeField;
@@ -14,6 +15,9 @@ pub use secp256k1::Secp256k1;
 
 /// Pedersen's second base is a hash of this label, so nobody knows its logarithm.
 const BLINDING_BASE_LABEL: &[u8] = b"vss/v1/pedersen-base";
+
+/// [`Curve::vartime_multiscalar`] over fixed points, given a scalar for each.
+pub type Precomputed<C> = Box<dyn Fn(&[<C as Curve>::Scalar]) -> <C as Curve>::Point + Send + Sync>;
 
 /// A group of prime order between 2^252 and 2^256, with 32-byte scalars.
 ///
@@ -43,6 +47,10 @@ pub trait Curve: Copy + core::fmt::Debug + Eq + Send + Sync + 'static {
     fn mul_blinding_base(scalar: &Self::Scalar) -> Self::Point;
     /// The sum of `scalars[i]·points[i]`. The slices have one length.
     fn vartime_multiscalar(scalars: &[Self::Scalar], points: &[Self::Point]) -> Self::Point;
+    /// Tables that speed up many multiplications over these points, if the curve has such.
+    fn vartime_precompute(_points: &[Self::Point]) -> Option<Precomputed<Self>> {
+        None
+    }
     /// The encodings of twice each point, end to end.
     ///
     /// Doubles are what ristretto255 can encode with one inversion for a whole batch.

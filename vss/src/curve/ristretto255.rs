@@ -1,13 +1,17 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
-use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
+use curve25519_dalek::ristretto::{
+    CompressedRistretto, RistrettoBasepointTable, VartimeRistrettoPrecomputation,
+};
+use curve25519_dalek::traits::{
+    IsIdentity, VartimeMultiscalarMul, VartimePrecomputedMultiscalarMul,
+};
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use once_cell::race::OnceBox;
 use sha2::{Digest, Sha512};
 
-use super::{BLINDING_BASE_LABEL, Curve};
+use super::{BLINDING_BASE_LABEL, Curve, Precomputed};
 
 /// The ristretto255 group of RFC 9496.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -42,6 +46,12 @@ impl Curve for Ristretto255 {
 
     fn vartime_multiscalar(scalars: &[Scalar], points: &[RistrettoPoint]) -> RistrettoPoint {
         RistrettoPoint::vartime_multiscalar_mul(scalars, points)
+    }
+
+    fn vartime_precompute(points: &[RistrettoPoint]) -> Option<Precomputed<Self>> {
+        // A point's table takes 10 KiB, and with more points Pippenger's method is as fast.
+        let tables = (points.len() <= 300).then(|| VartimeRistrettoPrecomputation::new(points))?;
+        Some(Box::new(move |scalars| tables.vartime_multiscalar_mul(scalars)))
     }
 
     fn encode_doubles(points: &[RistrettoPoint]) -> Vec<u8> {

@@ -1,189 +1,207 @@
-//! The loops in 52-bit limbs, eight ids at a time.
+//! The loops for vector units: one id in each 64-bit lane, in limbs narrow enough to defer carries.
 //!
-//! They are written against [`Lanes`], one method for each instruction, so that tests can run them
-//! on a CPU that lacks those instructions.
+//! They are written against [`Lanes`], one method for each instruction, so that AVX2 and AVX-512
+//! share them and tests can run them on a CPU that has neither.
 //!
-//! A value is five limbs and is kept below twice the order `p`, without ever subtracting `p`: a
-//! step gives `(a·x + b + m·p)/R` with `m < R`, which is below `2p` when `a < 2p`, `b < p` and
-//! `x ≤ R/16`.
+//! A value is `N` limbs and an id is `W`. Values stay below twice the order `p` without `p` ever
+//! being subtracted: a step gives `(a·x + b + m·p)/R` with `m < R`, which is below `2p` when
+//! `a < 2p`, `b < p` and `x ≤ R/4`.
 //!
 //! Everything is `inline(always)` and free of closures, because code that is not inlined into its
 //! caller is compiled without the caller's instruction set.
 
+use alloc::vec;
+use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{BLOCK, Sum};
+use super::Sum;
 use crate::Curve;
 use crate::field::{self, Words};
 
-const LANES: usize = 8;
-const GROUPS: usize = BLOCK / LANES;
-pub(super) const LIMB_MASK: u64 = (1 << 52) - 1;
+/// Repeats a block for each number. The compiler will not unroll a loop this large by itself.
+macro_rules! unrolled {
+    ($name:ident in [$($number:literal)*] $($body:tt)*) => { unrolled!(@ $name { $($body)* } $($number)*) };
+    (@ $name:ident $body:block $($number:literal)*) => { $({ let $name = index($number); $body })* };
+}
 
-/// Operations on eight 64-bit lanes. Arithmetic wraps.
+/// Hides a constant from the lint on indexing, which cannot see that its branch is dead.
+#[inline(always)]
+const fn index(number: usize) -> usize {
+    number
+}
+
+/// Operations on up to eight 64-bit lanes. Arithmetic wraps.
 pub(super) trait Lanes: Copy {
+    const LANES: usize;
+    const LIMB_BITS: usize;
+    const MASK: u64 = (1 << Self::LIMB_BITS) - 1;
+
     type Vector: Copy;
 
-    fn load(self, lanes: [u64; LANES]) -> Self::Vector;
-    fn store(self, a: Self::Vector) -> [u64; LANES];
+    /// Takes the first `LANES` integers.
+    fn load(self, lanes: [u64; 8]) -> Self::Vector;
+    /// Pads with zeros.
+    fn store(self, a: Self::Vector) -> [u64; 8];
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// A signed shift right by 52 bits.
+    /// A shift right by `LIMB_BITS`.
     fn carry(self, a: Self::Vector) -> Self::Vector;
     /// Lane `i` comes from `set` if bit `i` of the mask is set, and from `clear` otherwise.
     fn blend(self, mask: u8, clear: Self::Vector, set: Self::Vector) -> Self::Vector;
-    /// `sum` plus the low 52 bits of the product of the low 52 bits of `a` and `b`.
+    /// `sum` plus the part of the product of two limbs that stays in its column.
+    ///
+    /// If `a` is longer than a limb, the low `LIMB_BITS` of the product are still right.
     fn add_low(self, sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// `sum` plus the high 52 bits of that product.
+    /// `sum` plus the rest of that product, which belongs to the next column.
     fn add_high(self, sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 }
 
 #[inline(always)]
-pub(super) fn horner<C: Curve, L: Lanes, const W: usize>(
+pub(super) fn horner<C: Curve, L: Lanes, const N: usize, const W: usize>(
     unit: L,
     coefficients: &[Words],
     ids: &[Words],
     values: &mut [Words],
 ) {
-    let groups = ids.len().div_ceil(LANES);
     let ids = load::<L, W>(unit, ids);
-    let mut totals = [splat::<L, 5>(unit, &field::ZERO); GROUPS];
+    let mut totals = vec![splat::<L, N>(unit, &field::ZERO); ids.len()];
     for coefficient in coefficients {
         let coefficient = splat(unit, coefficient);
-        for group in 0..groups {
-            totals[group] = step::<C, L, W>(unit, &totals[group], &ids[group], &coefficient);
+        for (total, id) in totals.iter_mut().zip(&ids) {
+            *total = step::<C, L, N, W>(unit, total, id, &coefficient);
         }
     }
-    store::<C, L>(unit, &totals, values);
+    store::<C, L, N>(unit, &totals, values);
 }
 
 #[inline(always)]
-pub(super) fn power_sums<C: Curve, L: Lanes, const W: usize>(
+pub(super) fn power_sums<C: Curve, L: Lanes, const N: usize, const W: usize>(
     unit: L,
     weights: &[Words],
     ids: &[Words],
     sums: &mut [Sum],
 ) {
-    let groups = ids.len().div_ceil(LANES);
-    let ids = load::<L, W>(unit, ids);
-    let mut terms = load::<L, 5>(unit, weights);
-    let zero = splat::<L, 5>(unit, &field::ZERO);
+    let (ids, mut terms) = (load::<L, W>(unit, ids), load::<L, N>(unit, weights));
+    let zero = splat::<L, N>(unit, &field::ZERO);
     for sum in sums {
         // A block's limbs sum to less than 2^59. Lanes past the last id hold zero throughout.
         let mut total = zero;
-        for group in 0..groups {
-            for i in 0..5 {
-                total[i] = unit.add(total[i], terms[group][i]);
+        for (term, id) in terms.iter_mut().zip(&ids) {
+            for i in 0..N {
+                total[i] = unit.add(total[i], term[i]);
             }
-            terms[group] = step::<C, L, W>(unit, &terms[group], &ids[group], &zero);
+            *term = step::<C, L, N, W>(unit, term, id, &zero);
         }
-        let mut limbs = [0; 5];
-        for i in 0..5 {
+        let mut limbs = [0; N];
+        for i in 0..N {
             limbs[i] = unit.store(total[i]).iter().sum();
         }
-        *sum = join(limbs);
+        *sum = join::<L, N>(limbs);
     }
 }
 
 #[inline(always)]
-pub(super) fn distances<C: Curve, L: Lanes, const W: usize>(
+pub(super) fn distances<C: Curve, L: Lanes, const N: usize, const W: usize>(
     unit: L,
     ids: &[Words],
     block: Range<usize>,
     products: &mut [Words],
 ) {
-    let groups = block.len().div_ceil(LANES);
     let own = load::<L, W>(unit, &ids[block.clone()]);
-    let zero = splat::<L, 5>(unit, &field::ZERO);
-    let mut totals = [splat::<L, 5>(unit, &field::ONE); GROUPS];
+    let (zero, mask) = (splat::<L, N>(unit, &field::ZERO), unit.load([L::MASK; 8]));
+    let mut totals = vec![splat::<L, N>(unit, &field::ONE); own.len()];
     for (j, other) in ids.iter().enumerate() {
         let other = splat::<L, W>(unit, other);
-        for group in 0..groups {
+        for (group, (total, own)) in totals.iter_mut().zip(&own).enumerate() {
             // The ids ascend, so positions tell which of two is larger.
-            let first = block.start + group * LANES;
+            let first = block.start + group * L::LANES;
             let before = lanes_below(j.saturating_sub(first));
             let after = !lanes_below((j + 1).saturating_sub(first));
-            let mut distance = [zero[0]; W];
+            // Adding the complement and one subtracts, with no negative limb on the way.
+            let (mut distance, mut carry) = ([mask; W], unit.load([1; 8]));
             for i in 0..W {
-                let larger = unit.blend(before, own[group][i], other[i]);
-                let smaller = unit.blend(after, zero[0], other[i]);
-                distance[i] = unit.sub(larger, unit.blend(before, smaller, own[group][i]));
+                let larger = unit.blend(before, own[i], other[i]);
+                let smaller = unit.blend(before, unit.blend(after, zero[0], other[i]), own[i]);
+                let limb = unit.add(unit.add(larger, unit.sub(mask, smaller)), carry);
+                (distance[i], carry) = (unit.and(limb, mask), unit.carry(limb));
             }
-            normalize(unit, &mut distance);
-            totals[group] = step::<C, L, W>(unit, &totals[group], &distance, &zero);
+            *total = step::<C, L, N, W>(unit, total, &distance, &zero);
         }
     }
-    store::<C, L>(unit, &totals, products);
+    store::<C, L, N>(unit, &totals, products);
 }
 
 #[inline(always)]
 fn lanes_below(count: usize) -> u8 {
-    ((1u16 << count.min(LANES)) - 1) as u8
+    ((1u16 << count.min(8)) - 1) as u8
 }
 
-/// `(a·x + b) / 2^(52·W)` modulo the order.
+/// `(a·x + b) / 2^(LIMB_BITS·W)` modulo the order.
 #[inline(always)]
-fn step<C: Curve, L: Lanes, const W: usize>(
+fn step<C: Curve, L: Lanes, const N: usize, const W: usize>(
     unit: L,
-    a: &[L::Vector; 5],
+    a: &[L::Vector; N],
     x: &[L::Vector; W],
-    b: &[L::Vector; 5],
-) -> [L::Vector; 5] {
-    let order = const { split(&C::ORDER) };
-    let factor = unit.load([const { field::montgomery_factor::<C>() & LIMB_MASK }; LANES]);
-    let zero = unit.load([0; LANES]);
+    b: &[L::Vector; N],
+) -> [L::Vector; N] {
+    let order = const { split::<L, N>(&C::ORDER) };
+    let factor = unit.load([const { field::montgomery_factor::<C>() & L::MASK }; 8]);
+    let (zero, mask) = (unit.load([0; 8]), unit.load([L::MASK; 8]));
 
-    // A column takes at most 22 terms of 52 bits, so it cannot overflow.
-    let mut column = [b[0], b[1], b[2], b[3], b[4], zero];
-    for &limb in x {
-        for i in 0..5 {
-            column[i] = unit.add_low(column[i], a[i], limb);
-            column[i + 1] = unit.add_high(column[i + 1], a[i], limb);
-        }
-        let multiple = unit.add_low(zero, column[0], factor);
-        for i in 0..5 {
-            if order[i] != 0 {
-                let order_limb = unit.load([order[i]; LANES]);
-                column[i] = unit.add_low(column[i], multiple, order_limb);
-                column[i + 1] = unit.add_high(column[i + 1], multiple, order_limb);
+    // Column by column, so that few values are live at once. The first W columns each choose the
+    // multiple of the order that clears them; the rest are the result. A column takes at most 22
+    // terms of 52 bits or 20 of 58, so it cannot overflow.
+    let (mut multiples, mut result, mut carry) = ([zero; W], [zero; N], zero);
+    unrolled!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17] if column < N + W {
+        let mut sum = if column < N { b[column] } else { zero };
+        for j in 0..W {
+            if let Some(i) = column.checked_sub(j + 1) && i < N {
+                sum = unit.add_high(sum, a[i], x[j]);
+            }
+            if let Some(i) = column.checked_sub(j) && i < N {
+                sum = unit.add_low(sum, a[i], x[j]);
             }
         }
-        let lowest = unit.add(column[1], unit.carry(column[0]));
-        column = [lowest, column[2], column[3], column[4], column[5], zero];
-    }
-    let mut result = [column[0], column[1], column[2], column[3], column[4]];
-    normalize(unit, &mut result);
+        for j in 0..W {
+            if let Some(i) = column.checked_sub(j + 1) && i < N && order[i] != 0 {
+                sum = unit.add_high(sum, multiples[j], unit.load([order[i]; 8]));
+            }
+            if let Some(i) = column.checked_sub(j) && 0 < i && i < N && order[i] != 0 {
+                sum = unit.add_low(sum, multiples[j], unit.load([order[i]; 8]));
+            }
+        }
+        sum = unit.add(sum, carry);
+        if let Some(i) = column.checked_sub(W) {
+            result[i] = unit.and(sum, mask);
+        } else {
+            multiples[column] = unit.and(unit.add_low(zero, sum, factor), mask);
+            sum = unit.add_low(sum, multiples[column], unit.load([order[0]; 8]));
+        }
+        carry = unit.carry(sum);
+    });
+    let _ = carry;
     result
-}
-
-/// Moves carries and borrows up, leaving 52 bits in each limb but the last.
-#[inline(always)]
-fn normalize<L: Lanes, const N: usize>(unit: L, limbs: &mut [L::Vector; N]) {
-    for i in 1..N {
-        limbs[i] = unit.add(limbs[i], unit.carry(limbs[i - 1]));
-        limbs[i - 1] = unit.and(limbs[i - 1], unit.load([LIMB_MASK; LANES]));
-    }
 }
 
 #[inline(always)]
 fn splat<L: Lanes, const N: usize>(unit: L, words: &Words) -> [L::Vector; N] {
-    let limbs = split(words);
-    let mut vectors = [unit.load([0; LANES]); N];
+    let limbs = split::<L, N>(words);
+    let mut vectors = [unit.load([0; 8]); N];
     for i in 0..N {
-        vectors[i] = unit.load([limbs[i]; LANES]);
+        vectors[i] = unit.load([limbs[i]; 8]);
     }
     vectors
 }
 
-/// Transposes a block, so that each vector holds one limb of eight integers.
+/// Transposes a block, so that each vector holds one limb of several integers.
 #[inline(always)]
-fn load<L: Lanes, const N: usize>(unit: L, integers: &[Words]) -> [[L::Vector; N]; GROUPS] {
-    let mut groups = [[unit.load([0; LANES]); N]; GROUPS];
-    for (group, integers) in groups.iter_mut().zip(integers.chunks(LANES)) {
-        let mut rows = [[0; LANES]; N];
+fn load<L: Lanes, const N: usize>(unit: L, integers: &[Words]) -> Vec<[L::Vector; N]> {
+    let mut groups = vec![[unit.load([0; 8]); N]; integers.len().div_ceil(L::LANES)];
+    for (group, integers) in groups.iter_mut().zip(integers.chunks(L::LANES)) {
+        let mut rows = [[0; 8]; N];
         for (lane, integer) in integers.iter().enumerate() {
-            for (row, limb) in rows.iter_mut().zip(split(integer)) {
+            for (row, limb) in rows.iter_mut().zip(split::<L, N>(integer)) {
                 row[lane] = limb;
             }
         }
@@ -195,43 +213,51 @@ fn load<L: Lanes, const N: usize>(unit: L, integers: &[Words]) -> [[L::Vector; N
 }
 
 #[inline(always)]
-fn store<C: Curve, L: Lanes>(unit: L, groups: &[[L::Vector; 5]], integers: &mut [Words]) {
-    for (group, integers) in groups.iter().zip(integers.chunks_mut(LANES)) {
-        let mut rows = [[0; LANES]; 5];
-        for i in 0..5 {
-            rows[i] = unit.store(group[i]);
+fn store<C: Curve, L: Lanes, const N: usize>(
+    unit: L,
+    groups: &[[L::Vector; N]],
+    integers: &mut [Words],
+) {
+    for (group, integers) in groups.iter().zip(integers.chunks_mut(L::LANES)) {
+        let mut limbs = [[0; N]; 8];
+        for (i, &vector) in group.iter().enumerate() {
+            for (limbs, limb) in limbs.iter_mut().zip(unit.store(vector)) {
+                limbs[i] = limb;
+            }
         }
-        for (lane, integer) in integers.iter_mut().enumerate() {
-            let [a, b, c, d, e] = &rows;
-            let value = join([a[lane], b[lane], c[lane], d[lane], e[lane]]);
+        for (integer, limbs) in integers.iter_mut().zip(limbs) {
+            let value = join::<L, N>(limbs);
             *integer = field::reduce_once::<C>(value.low, value.high != 0);
         }
     }
 }
 
+/// The low `N` limbs.
 #[inline(always)]
-const fn split(w: &Words) -> [u64; 5] {
-    [
-        w[0] & LIMB_MASK,
-        (w[0] >> 52 | w[1] << 12) & LIMB_MASK,
-        (w[1] >> 40 | w[2] << 24) & LIMB_MASK,
-        (w[2] >> 28 | w[3] << 36) & LIMB_MASK,
-        w[3] >> 16,
-    ]
+const fn split<L: Lanes, const N: usize>(words: &Words) -> [u64; N] {
+    let (mut limbs, mut i) = ([0; N], 0);
+    while i < N {
+        let (word, shift) = (i * L::LIMB_BITS / 64, i * L::LIMB_BITS % 64);
+        let above = if word < 3 { words[word + 1] } else { 0 };
+        limbs[i] = (((above as u128) << 64 | words[word] as u128) >> shift) as u64 & L::MASK;
+        i += 1;
+    }
+    limbs
 }
 
 /// The integer with these limbs, which may be up to 63 bits long.
 #[inline(always)]
-fn join(mut l: [u64; 5]) -> Sum {
-    for i in 1..5 {
-        l[i] += l[i - 1] >> 52;
-        l[i - 1] &= LIMB_MASK;
+fn join<L: Lanes, const N: usize>(mut limbs: [u64; N]) -> Sum {
+    let mut words = [0; 5];
+    for i in 0..N {
+        if i + 1 < N {
+            limbs[i + 1] += limbs[i] >> L::LIMB_BITS;
+            limbs[i] &= L::MASK;
+        }
+        let (word, shifted) =
+            (i * L::LIMB_BITS / 64, u128::from(limbs[i]) << (i * L::LIMB_BITS % 64));
+        words[word] |= shifted as u64;
+        words[word + 1] |= (shifted >> 64) as u64;
     }
-    let low = [
-        l[0] | l[1] << 52,
-        l[1] >> 12 | l[2] << 40,
-        l[2] >> 24 | l[3] << 28,
-        l[3] >> 36 | l[4] << 16,
-    ];
-    Sum { low, high: l[4] >> 48 }
+    Sum { low: [words[0], words[1], words[2], words[3]], high: words[4] }
 }

@@ -14,13 +14,13 @@ use zeroize::Zeroizing;
 use crate::field::{self, Element, Words};
 use crate::{Curve, parallel};
 
-#[cfg(target_arch = "x86_64")]
-mod avx512;
 #[cfg(any(target_arch = "x86_64", test))]
 mod lanes;
 mod portable;
 #[cfg(test)]
 mod tests;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 /// The most ids that a kernel is given at once.
 const BLOCK: usize = 128;
@@ -33,6 +33,8 @@ static FORCE_PORTABLE: AtomicBool = AtomicBool::new(false);
 pub enum Kernel {
     /// 64-bit words, on any CPU.
     Portable,
+    /// Four ids at a time in 29-bit limbs, on x86-64 with AVX2.
+    Avx2,
     /// Eight ids at a time in 52-bit limbs, on x86-64 with AVX-512 IFMA.
     Avx512Ifma,
 }
@@ -41,8 +43,11 @@ impl Kernel {
     /// The fastest kernel that this CPU runs, unless the portable one is forced.
     pub fn in_use() -> Self {
         #[cfg(target_arch = "x86_64")]
-        if vector_unit().is_some() {
-            return Self::Avx512Ifma;
+        match (x86::Ifma::detect(), x86::Avx2::detect()) {
+            _ if FORCE_PORTABLE.load(Ordering::Relaxed) => {}
+            (Some(_), _) => return Self::Avx512Ifma,
+            (_, Some(_)) => return Self::Avx2,
+            _ => {}
         }
         Self::Portable
     }
@@ -52,18 +57,14 @@ impl Kernel {
         FORCE_PORTABLE.store(force, Ordering::Relaxed);
     }
 
-    /// `portable` or `avx512-ifma`.
+    /// `portable`, `avx2` or `avx512-ifma`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
+            Self::Avx2 => "avx2",
             Self::Avx512Ifma => "avx512-ifma",
         }
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn vector_unit() -> Option<avx512::Ifma> {
-    avx512::Ifma::detect().filter(|_| !FORCE_PORTABLE.load(Ordering::Relaxed))
 }
 
 /// The loops over one block. With `R = 2^STEP_BITS`, each step divides by `R`.
@@ -103,16 +104,22 @@ impl Sum {
 /// Runs `$body` with `$loops` bound to the narrowest loops that fit `$ids`.
 macro_rules! with_loops {
     ($ids:expr, |$loops:ident| $body:expr) => {
-        match (width($ids), ()) {
+        // The vector loops never subtract the order, so their ids must stay well below R.
+        match (Kernel::in_use(), width($ids)) {
             #[cfg(target_arch = "x86_64")]
-            (bits, ()) if let Some(unit) = vector_unit() => match bits {
-                // The vector loops never subtract the order, so ids must stay well below R.
-                ..=48 => with_loops!(@run $loops = avx512::Vector::<1>(unit), $body),
-                49..=152 => with_loops!(@run $loops = avx512::Vector::<3>(unit), $body),
-                _ => with_loops!(@run $loops = avx512::Vector::<5>(unit), $body),
+            (Kernel::Avx512Ifma, bits) if let Some(unit) = x86::Ifma::detect() => match bits {
+                ..=48 => with_loops!(@run $loops = x86::Vector::<_, 1>(unit), $body),
+                49..=128 => with_loops!(@run $loops = x86::Vector::<_, 3>(unit), $body),
+                _ => with_loops!(@run $loops = x86::Vector::<_, 5>(unit), $body),
             },
-            (..=64, ()) => with_loops!(@run $loops = portable::Portable::<1>, $body),
-            (65..=128, ()) => with_loops!(@run $loops = portable::Portable::<2>, $body),
+            #[cfg(target_arch = "x86_64")]
+            (Kernel::Avx2, bits) if let Some(unit) = x86::Avx2::detect() => match bits {
+                ..=48 => with_loops!(@run $loops = x86::Vector::<_, 2>(unit), $body),
+                49..=128 => with_loops!(@run $loops = x86::Vector::<_, 5>(unit), $body),
+                _ => with_loops!(@run $loops = x86::Vector::<_, 9>(unit), $body),
+            },
+            (_, ..=64) => with_loops!(@run $loops = portable::Portable::<1>, $body),
+            (_, 65..=128) => with_loops!(@run $loops = portable::Portable::<2>, $body),
             _ => with_loops!(@run $loops = portable::Portable::<4>, $body),
         }
     };

@@ -6,12 +6,14 @@ use group::ff::Field;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use super::lanes::{LIMB_MASK, Lanes};
+use super::lanes::Lanes;
 use super::*;
 use crate::field::{by_value, from_scalar, to_scalar};
 use crate::{Ristretto255, Secp256k1};
 
-/// The vector instructions as Intel's manual defines them, in plain integers.
+const LIMB_MASK: u64 = (1 << 52) - 1;
+
+/// The IFMA instructions as Intel's manual defines them, in plain integers.
 #[derive(Clone, Copy)]
 struct Model<const W: usize>;
 
@@ -22,6 +24,9 @@ fn product(a: u64, b: u64) -> u128 {
 }
 
 impl<const W: usize> Lanes for Model<W> {
+    const LANES: usize = 8;
+    const LIMB_BITS: usize = 52;
+
     type Vector = Eight;
 
     fn load(self, lanes: Eight) -> Eight {
@@ -40,7 +45,7 @@ impl<const W: usize> Lanes for Model<W> {
         from_fn(|i| a[i] & b[i])
     }
     fn carry(self, a: Eight) -> Eight {
-        a.map(|lane| (lane as i64 >> 52) as u64)
+        a.map(|lane| lane >> 52)
     }
     fn blend(self, mask: u8, clear: Eight, set: Eight) -> Eight {
         from_fn(|i| if mask >> i & 1 == 1 { set[i] } else { clear[i] })
@@ -57,13 +62,13 @@ impl<C: Curve, const W: usize> Loops<C> for Model<W> {
     const STEP_BITS: u32 = 52 * W as u32;
 
     fn horner(self, coefficients: &[Words], ids: &[Words], values: &mut [Words]) {
-        lanes::horner::<C, Self, W>(self, coefficients, ids, values);
+        lanes::horner::<C, Self, 5, W>(self, coefficients, ids, values);
     }
     fn power_sums(self, weights: &[Words], ids: &[Words], sums: &mut [Sum]) {
-        lanes::power_sums::<C, Self, W>(self, weights, ids, sums);
+        lanes::power_sums::<C, Self, 5, W>(self, weights, ids, sums);
     }
     fn distances(self, ids: &[Words], block: Range<usize>, products: &mut [Words]) {
-        lanes::distances::<C, Self, W>(self, ids, block, products);
+        lanes::distances::<C, Self, 5, W>(self, ids, block, products);
     }
 }
 
@@ -155,16 +160,26 @@ fn portable_loops_match_the_curves_scalars() {
 }
 
 #[test]
-fn vector_loops_match_the_curves_scalars() {
+fn a_model_of_the_ifma_loops_matches_the_curves_scalars() {
     compare_loops(Model::<1>, 48);
-    compare_loops(Model::<3>, 152);
+    compare_loops(Model::<3>, 128);
     compare_loops(Model::<5>, 256);
 }
 
-/// On a CPU with IFMA, this is the test that runs the real instructions.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn avx2_loops_match_the_curves_scalars_where_the_cpu_has_them() {
+    if let Some(unit) = x86::Avx2::detect() {
+        compare_loops(x86::Vector::<_, 2>(unit), 48);
+        compare_loops(x86::Vector::<_, 5>(unit), 128);
+        compare_loops(x86::Vector::<_, 9>(unit), 256);
+    }
+}
+
+/// On a CPU with IFMA, this is the test that runs those instructions.
 #[test]
 fn the_kernel_in_use_is_right_on_both_sides_of_every_width() {
-    for bits in [48, 49, 64, 65, 128, 129, 152, 153, 256] {
+    for bits in [48, 49, 64, 65, 128, 129, 256] {
         fn on<C: Curve>(bits: u32) {
             compare::<C>(
                 Subject { evaluate: &evaluate, power_sums: &power_sums, distances: &distances },

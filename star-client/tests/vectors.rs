@@ -1,0 +1,133 @@
+//! The vectors in docs/test-vectors.json. Run with `STAR_WRITE_VECTORS=1` to write them again.
+
+use std::convert::Infallible;
+
+use rand::{TryCryptoRng, TryRng};
+use randomness_server::Schedule;
+use serde_json::{Value, json};
+use star_client::{EpochKeys, PendingReport};
+use star_protocol::http::EpochInfo;
+use star_protocol::keys::{self, Coins, LayerKey};
+use star_protocol::report::{COINS_LEN, ReportId};
+use star_protocol::voprf::Blinded;
+use star_protocol::{
+    CurveName, Epoch, EpochLength, LayerSpec, Measurement, RandomnessSpec, Scheme, Task, TaskSpec,
+    Threshold,
+};
+
+const EPOCH: Epoch = Epoch(20_001);
+
+/// The bytes n, n + 1, n + 2 and so on.
+struct Counting(u8);
+
+impl TryRng for Counting {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        rand::rand_core::utils::next_word_via_fill(self)
+    }
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        rand::rand_core::utils::next_word_via_fill(self)
+    }
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        for byte in bytes {
+            (*byte, self.0) = (self.0, self.0.wrapping_add(1));
+        }
+        Ok(())
+    }
+}
+
+impl TryCryptoRng for Counting {}
+
+fn case(
+    schedules: &[Schedule],
+    curve: CurveName,
+    scheme: Scheme,
+    values: &[&str],
+    aux: &[u8],
+) -> Value {
+    let layers =
+        ["country", "city"][..values.len()].iter().map(|&name| LayerSpec::new(name, 8)).collect();
+    let servers = schedules
+        .iter()
+        .map(|s| RandomnessSpec::new("https://randomness.example", s.pin()))
+        .collect();
+    let mut spec =
+        TaskSpec::new("vector", Threshold::new(3).unwrap(), layers, servers, &mut Counting(0x40));
+    (spec.curve, spec.scheme, spec.aux_bytes) = (curve, scheme, 2 * aux.len());
+    let (task, rng) = (Task::new(spec).unwrap(), &mut rand::rng());
+    let measurement = Measurement::new(&task, values, aux).unwrap();
+    let secret_keys: Vec<_> =
+        schedules.iter().map(|schedule| schedule.key(EPOCH).unwrap()).collect();
+
+    // The report comes from the client as applications use it, and the steps from the parts.
+    let infos: Vec<_> = schedules.iter().map(announcement).collect();
+    let keys = EpochKeys::verify(&task, &infos, EpochLength::DAY.start(EPOCH)).unwrap();
+    let pending = PendingReport::new(&keys, measurement.clone(), rng).unwrap();
+    let answers: Vec<_> = pending
+        .requests()
+        .zip(&secret_keys)
+        .map(|(r, key)| key.evaluate(r, rng).unwrap())
+        .collect();
+    let (report, id) = (
+        pending.finish(&answers, &mut Counting(0x80)).unwrap(),
+        ReportId::random(&mut Counting(0x80)),
+    );
+
+    let layer = |prefix| {
+        let input = keys::oprf_input(&task, EPOCH, prefix);
+        let blinded = Blinded::new(&[&input], rng).unwrap();
+        let answers =
+            secret_keys.iter().map(|key| (key, key.evaluate(blinded.request(), rng).unwrap()));
+        let outputs: Vec<_> =
+            answers.flat_map(|(key, a)| blinded.finalize(key.public_key(), &a).unwrap()).collect();
+        let key = LayerKey::new(&task, EPOCH, prefix, &Coins::new(&task, &outputs));
+        json!({
+            "oprf_input": hex::encode(*input),
+            "oprf_outputs": outputs.iter().map(|output| hex::encode(**output)).collect::<Vec<_>>(),
+            "coins": hex::encode(&key.opening()[..COINS_LEN]),
+            "tag": hex::encode(key.tag()),
+            "share": hex::encode(key.share(id)),
+        })
+    };
+    json!({
+        "task": task.to_toml(),
+        "context": hex::encode(task.context()),
+        "values": values,
+        "aux": hex::encode(aux),
+        "id": hex::encode(id.to_bytes()),
+        "layers": measurement.prefixes().map(layer).collect::<Vec<_>>(),
+        "report": hex::encode(report),
+    })
+}
+
+fn announcement(schedule: &Schedule) -> EpochInfo {
+    let (key, path) = schedule.public_key(EPOCH).unwrap();
+    EpochInfo::new(EPOCH, "2024-10-06T00:00:00Z".into(), &key.to_bytes(), &path)
+}
+
+#[test]
+fn the_published_vectors_are_what_the_client_makes() {
+    let starts = [0x00, 0x20];
+    let schedules = starts
+        .map(|n| Schedule::generate(EpochLength::DAY, Epoch(20_000), 3, &mut Counting(n)).unwrap());
+    let server = |(schedule, start): (&Schedule, u8)| {
+        let seed = hex::encode((start..start + 32).collect::<Vec<_>>());
+        json!({"first_seed": seed, "pin": schedule.pin(), "get_epoch": announcement(schedule)})
+    };
+    let mut cases = Vec::new();
+    for (curve, scheme) in
+        CurveName::ALL.into_iter().flat_map(|curve| Scheme::ALL.map(|scheme| (curve, scheme)))
+    {
+        cases.push(case(&schedules[..1], curve, scheme, &["Japan"], b""));
+        cases.push(case(&schedules, curve, scheme, &["Sweden", "Malmo\u{308}"], b"42"));
+    }
+    let servers: Vec<_> = schedules.iter().zip(starts).map(server).collect();
+    let vectors = json!({"epoch": EPOCH, "servers": servers, "cases": cases});
+
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/test-vectors.json");
+    if std::env::var_os("STAR_WRITE_VECTORS").is_some() {
+        std::fs::write(path, format!("{vectors:#}\n")).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(path).unwrap().parse::<Value>().unwrap(), vectors);
+}
