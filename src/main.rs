@@ -1,2 +1,72 @@
-//! x
-fn main() {}
+//! The `star` command.
+
+#![forbid(unsafe_code)]
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+mod args;
+mod commands;
+mod files;
+mod input;
+mod output;
+mod simulation;
+mod terminal;
+
+use commands::{aggregate, bench, demo, init, inspect, keygen, serve, simulate};
+
+/// Private threshold aggregation: learn the values that at least k clients share, and no others.
+#[derive(Parser)]
+#[command(name = "star", version, max_term_width = 100, after_help = "New here? Run `star demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Use the portable field arithmetic even if the CPU has AVX2 or AVX-512 IFMA
+    #[arg(long, global = true, env = "STAR_PORTABLE", help_heading = "Global options")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
+    portable: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the whole pipeline on this machine, on generated data or on a file of yours
+    Demo(demo::Args),
+    /// Write a task file, which clients and servers share
+    Init(init::Args),
+    /// Make a randomness server's key file, and print its pin
+    Keygen(keygen::Args),
+    /// Act as many clients, one for each row of a file
+    Simulate(simulate::Args),
+    /// Reveal and count the values that reach the threshold
+    Aggregate(aggregate::Args),
+    /// Show what a report file holds, without opening any report
+    Inspect(inspect::Args),
+    /// Run a server
+    #[command(subcommand)]
+    Serve(serve::Role),
+    /// Compare curves, schemes and thresholds on this machine
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    vss::Kernel::force_portable(cli.portable);
+    let result = match cli.command {
+        Command::Demo(args) => demo::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Keygen(args) => keygen::run(args),
+        Command::Simulate(args) => simulate::run(args),
+        Command::Aggregate(args) => aggregate::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Serve(role) => serve::run(role),
+        Command::Bench(args) => bench::run(args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // Whoever closed the pipe has read all that they wanted.
+    if error.is::<files::ClosedPipe>() {
+        return ExitCode::SUCCESS;
+    }
+    terminal::say(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<args::Usage>() { 2 } else { 1 })
+}

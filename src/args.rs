@@ -1,0 +1,132 @@
+//! Values that several subcommands take.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use star_client::Transport;
+use star_protocol::{CurveName, Epoch, EpochLength, Scheme, Task, TaskSpec, Threshold};
+use star_simulator::{Corruption, Kind};
+
+/// Flags that contradict each other or the task. The exit status is 2.
+#[derive(Debug)]
+pub struct Usage(String);
+
+pub fn usage(message: impl ToString) -> anyhow::Error {
+    anyhow::Error::new(Usage(message.to_string()))
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// A layer's name, and its width if one was given.
+#[derive(Clone)]
+pub struct Layer {
+    pub name: String,
+    pub bytes: Option<usize>,
+}
+
+pub fn layer(text: &str) -> Result<Layer, String> {
+    let (name, bytes) = match text.rsplit_once(':') {
+        None => (text, None),
+        Some((name, width)) => {
+            let width =
+                width.trim().parse().ok().filter(|w| (1..=TaskSpec::MAX_VALUE_BYTES).contains(w));
+            let rule = || {
+                format!("write NAME or NAME:BYTES, with 1 to {} bytes", TaskSpec::MAX_VALUE_BYTES)
+            };
+            (name, Some(width.ok_or_else(rule)?))
+        }
+    };
+    match name.trim() {
+        "" => Err("a layer needs a name".into()),
+        name => Ok(Layer { name: name.into(), bytes }),
+    }
+}
+
+pub fn threshold(text: &str) -> Result<Threshold, String> {
+    let threshold = text.trim().parse().ok().and_then(|k| Threshold::new(k).ok());
+    threshold.ok_or_else(|| format!("give a number from {} to {}", Threshold::MIN, Threshold::MAX))
+}
+
+pub fn epoch(text: &str) -> Result<Epoch, &'static str> {
+    text.parse()
+        .map(Epoch)
+        .map_err(|_| "give an epoch's number: Unix time divided by the epoch length")
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed.map_err(|_| "give a time such as 30s, 15m, 6h or 7d")
+}
+
+pub fn epoch_length(text: &str) -> Result<EpochLength, &'static str> {
+    let length = Some(duration(text)?).filter(|length| length.subsec_nanos() == 0);
+    length
+        .and_then(|l| EpochLength::from_seconds(l.as_secs()))
+        .ok_or("give whole seconds, from 1s to 366d")
+}
+
+pub fn corruption(text: &str) -> Result<Corruption, String> {
+    let (name, fraction) = text.split_once('=').ok_or("write KIND=FRACTION, such as share=0.05")?;
+    let kind = Kind::ALL.into_iter().find(|kind| kind.name() == name);
+    let kind =
+        kind.ok_or_else(|| format!("the kinds are {}", Kind::ALL.map(Kind::name).join(", ")))?;
+    Corruption::new(kind, fraction.parse().unwrap_or(f64::NAN)).map_err(|error| error.to_string())
+}
+
+pub fn curve() -> impl TypedValueParser<Value = CurveName> {
+    one_of(CurveName::ALL, CurveName::name)
+}
+
+pub fn scheme() -> impl TypedValueParser<Value = Scheme> {
+    one_of(Scheme::ALL, Scheme::name)
+}
+
+pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    values: [T; N],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find = move |given: String| {
+        values.into_iter().find(|&value| name(value) == given).ok_or("unknown")
+    };
+    PossibleValuesParser::new(values.map(name)).try_map(find)
+}
+
+#[derive(clap::Args)]
+pub struct Threads {
+    /// Threads to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    pub fn apply(&self) -> anyhow::Result<()> {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = self.threads.map_or_else(cores, usize::from);
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Trust {
+    /// Trust only the certificate authorities in this PEM file [default: the system's]
+    #[arg(long, value_name = "FILE", env = "STAR_TLS_CA")]
+    tls_ca: Option<PathBuf>,
+}
+
+impl Trust {
+    pub fn transport(&self, task: &Task) -> anyhow::Result<Transport> {
+        let Some(path) = &self.tls_ca else { return Ok(Transport::new(task)?) };
+        let open = || anyhow::Ok(Transport::with_roots(task, Some(&std::fs::read(path)?))?);
+        open().with_context(|| format!("--tls-ca {}", path.display()))
+    }
+}

@@ -1,0 +1,128 @@
+use std::path::PathBuf;
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+use randomness_server::{AddressLimit, Keyring, Schedule};
+use star_client::Transport;
+use star_protocol::{
+    CurveName, EpochLength, Measurement, RandomnessSpec, Scheme, Task, TaskSpec, Threshold,
+};
+use star_server::Aggregator;
+use star_service::{Clock, Config, Server};
+use tokio::runtime::Runtime;
+
+use crate::args::{self, Layer, Threads, usage};
+use crate::output::Presentation;
+use crate::simulation::{Behaviour, Clients, OverHttp};
+use crate::terminal::{self, counted, grouped};
+use crate::{files, input};
+
+mod population;
+mod telemetry;
+
+use population::Population;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A table with one client a row; `-` for standard input [default: generated browser telemetry]
+    input: Option<PathBuf>,
+    /// The columns to report, most general first [default: the first column]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = args::layer)]
+    layers: Vec<Layer>,
+    /// How many reports must share a value to reveal it
+    #[arg(long, value_name = "K", default_value = "50", value_parser = args::threshold)]
+    threshold: Threshold,
+    /// The curve of shares and commitments
+    #[arg(long, default_value = "ristretto255", value_parser = args::curve())]
+    curve: CurveName,
+    /// How shares are verified
+    #[arg(long, default_value = "feldman", value_parser = args::scheme())]
+    scheme: Scheme,
+    #[command(flatten)]
+    behaviour: Behaviour,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    options: input::Options,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    files::keep_apart(&[&args.presentation.out], args.input.as_slice())?;
+    args.threads.apply()?;
+    let out = args.presentation.open()?;
+    let population = match &args.input {
+        Some(path) => Population::read(path, &args.layers, &args.options)?,
+        None => {
+            if args.behaviour.corrupt.is_empty() {
+                args.behaviour.corrupt = telemetry::hostile_clients(args.scheme);
+            }
+            telemetry::generate(&args.layers, &mut args.behaviour.rng())?
+        }
+    };
+
+    // The clock stands still, so that a run across midnight stays in one epoch.
+    let (runtime, clock) = (Runtime::new()?, Clock::stopped_at(SystemTime::now()));
+    let randomness_spec = start_randomness_server(&runtime, &clock)?;
+    let servers = vec![randomness_spec];
+    let mut spec = TaskSpec::new(
+        population.name(),
+        args.threshold,
+        population.layers(),
+        servers,
+        &mut rand::rng(),
+    );
+    (spec.curve, spec.scheme) = (args.curve, args.scheme);
+    let task = Task::new(spec).map_err(usage)?;
+    let simulator = args.behaviour.simulator(&task)?;
+    terminal::say(format_args!("Randomness server: {}", task.spec().randomness[0].url));
+
+    let (start, report_len) = (Instant::now(), task.layout().report_len());
+    let randomness = OverHttp {
+        transport: Transport::new(&task)?,
+        runtime: runtime.handle().clone(),
+        clock,
+        epoch: None,
+    };
+    let (mut aggregator, bar) =
+        (Aggregator::new(&task), terminal::progress("Making reports", None));
+    let mut deliver = |reports: Vec<u8>| {
+        bar.inc(aggregator.add(&reports).reports);
+        Ok(())
+    };
+    let mut clients = Clients::new(&task, simulator, &randomness, &mut deliver);
+    population
+        .for_each(|values, count| clients.add(Measurement::new(&task, values, b"")?, count))?;
+    let totals = clients.finish()?;
+    drop(bar);
+    terminal::say(format_args!(
+        "Clients: {} and {} hostile, {} bytes each, in {:.1} s",
+        counted(totals.honest, "honest report"),
+        grouped(totals.all - totals.honest),
+        grouped(report_len as u64),
+        start.elapsed().as_secs_f64(),
+    ));
+
+    let start = Instant::now();
+    let results = aggregator.finish();
+    terminal::say(format_args!("Aggregator: {:.2} s", start.elapsed().as_secs_f64()));
+    terminal::say("");
+    args.presentation.write(out, &task, &results)
+}
+
+/// The server runs until the runtime is dropped.
+fn start_randomness_server(runtime: &Runtime, clock: &Clock) -> Result<RandomnessSpec> {
+    let today = EpochLength::DAY.epoch_at(clock.now());
+    let schedule = Schedule::generate(EpochLength::DAY, today, 64, &mut rand::rng())?;
+    let server = runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into())))?;
+    let spec = RandomnessSpec::new(server.url(), schedule.pin());
+    let keyring = Keyring::in_memory(schedule, clock.clone());
+    runtime.spawn(randomness_server::serve(
+        server,
+        keyring,
+        AddressLimit::default(),
+        std::future::pending(),
+    ));
+    Ok(spec)
+}

@@ -1,0 +1,10 @@
+//! One module for each subcommand.
+
+pub mod aggregate;
+pub mod bench;
+pub mod demo;
+pub mod init;
+pub mod inspect;
+pub mod keygen;
+pub mod serve;
+pub mod simulate;

@@ -1,0 +1,132 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::http::HeaderName;
+use randomness_server::{AddressLimit, Keyring};
+use star_service::{Clock, Config, Server};
+use tokio::runtime::Runtime;
+
+use crate::{args, files};
+
+pub const RANDOMNESS_ADDRESS: &str = "127.0.0.1:8081";
+pub const COLLECTOR_ADDRESS: &str = "127.0.0.1:8080";
+
+#[derive(clap::Subcommand)]
+pub enum Role {
+    /// Evaluate the VOPRF for clients, and erase each epoch's key. The vendor must not run this
+    Randomness(RandomnessArgs),
+}
+
+#[derive(clap::Args)]
+pub struct RandomnessArgs {
+    /// The key file, which the server rewrites as it erases keys. Repeat for a renewal
+    #[arg(long, value_name = "FILE", required = true, env = "STAR_KEY")]
+    key: Vec<PathBuf>,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = RANDOMNESS_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
+    listen: SocketAddr,
+    /// At start, erase keys even if the clock is far ahead of the key file
+    #[arg(long, env = "STAR_ALLOW_CLOCK_JUMP", value_parser = clap::builder::FalseyValueParser::new())]
+    allow_clock_jump: bool,
+    /// Elements a minute for each client address; 0 for no limit [default: 4096, except loopback]
+    #[arg(long, value_name = "N", env = "STAR_ELEMENTS_PER_MINUTE")]
+    elements_per_minute: Option<u32>,
+    /// Behind a proxy: the header whose last entry is the client's address
+    #[arg(long, value_name = "NAME", env = "STAR_ADDRESS_HEADER")]
+    address_header: Option<HeaderName>,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Every server")]
+struct ServiceArgs {
+    /// Serve /metrics on this address only, and not on the public one
+    #[arg(long, value_name = "ADDR", env = "STAR_METRICS_LISTEN", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "STAR_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", env = "STAR_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Connections past this many get a 503
+    #[arg(long, value_name = "N", env = "STAR_MAX_CONNECTIONS", default_value = "1024")]
+    max_connections: NonZero<usize>,
+    /// The time allowed for each of a handshake, a request's head, and its body
+    #[arg(long, value_name = "TIME", env = "STAR_REQUEST_TIMEOUT", default_value = "10s", value_parser = timeout)]
+    request_timeout: Duration,
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_enum, value_name = "FORMAT", env = "STAR_LOG_FORMAT", default_value_t)]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn run(role: Role) -> Result<()> {
+    match role {
+        Role::Randomness(args) => randomness(args),
+    }
+}
+
+fn randomness(args: RandomnessArgs) -> Result<()> {
+    args.service.start_log();
+    let keyring = Keyring::open(&args.key, Clock::system(), args.allow_clock_jump)?;
+    let mut limit = AddressLimit::default();
+    limit.address_header = args.address_header;
+    if let Some(elements) = args.elements_per_minute {
+        (limit.per_minute, limit.include_loopback) = (NonZero::new(elements), true);
+    }
+    Runtime::new()?.block_on(async {
+        let stop = star_service::termination()?;
+        let server = args.service.bind(args.listen).await?;
+        Ok(randomness_server::serve(server, keyring, limit, stop).await?)
+    })
+}
+
+impl ServiceArgs {
+    fn start_log(&self) {
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        match self.log_format {
+            LogFormat::Text => log.log_internal_errors(false).init(),
+            LogFormat::Json => log.log_internal_errors(false).json().flatten_event(true).init(),
+        }
+    }
+
+    /// Prints the URL, so that a script can learn the port that was taken.
+    async fn bind(&self, listen: SocketAddr) -> Result<Server> {
+        let mut config = Config::new(listen);
+        config.metrics_listen = self.metrics_listen;
+        config.tls = self.tls_cert.clone().zip(self.tls_key.clone());
+        config.max_connections = self.max_connections.get();
+        config.request_timeout = self.request_timeout;
+        let server = Server::bind(config).await?;
+        let _ = files::print(server.url());
+        Ok(server)
+    }
+}
+
+/// A port alone is on loopback.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok(SocketAddr::from(([127, 0, 0, 1], port)));
+    }
+    let first =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or("give PORT or HOST:PORT, such as 127.0.0.1:8080 or [::]:443")
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_millis(1)..=Duration::from_secs(3600);
+    Some(args::duration(text)?)
+        .filter(|time| range.contains(time))
+        .ok_or("give a time from 1ms to 1h")
+}

@@ -1,0 +1,186 @@
+//! Reading the task, and writing output so that it appears whole or not at all.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use atomic_write_file::AtomicWriteFile;
+use star_protocol::Task;
+
+use crate::args::usage;
+
+/// Far above any real task file.
+const LARGEST_TASK: u64 = 1 << 20;
+
+/// The reader of our output has gone.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+impl std::fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the pipe was closed")
+    }
+}
+
+impl std::error::Error for ClosedPipe {}
+
+#[derive(clap::Args)]
+pub struct TaskPath {
+    /// The task file, or the folder that `star init` wrote it to
+    #[arg(long, value_name = "FILE", env = "STAR_TASK")]
+    task: PathBuf,
+}
+
+impl TaskPath {
+    pub fn path(&self) -> PathBuf {
+        if self.task.is_dir() { self.task.join("task.toml") } else { self.task.clone() }
+    }
+
+    pub fn load(&self) -> Result<Task> {
+        let (path, mut bytes) = (self.path(), Vec::new());
+        let name = path.display();
+        File::open(&path)
+            .and_then(|file| file.take(LARGEST_TASK + 1).read_to_end(&mut bytes))
+            .map_err(|error| {
+                anyhow!("cannot read the task {name}: {error}; `star init` writes one")
+            })?;
+        if bytes.len() as u64 > LARGEST_TASK {
+            bail!("{name} is too large to be a task; give the task.toml that `star init` wrote");
+        }
+        // Windows editors add a byte-order mark, or save as UTF-16.
+        let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+        if garbled {
+            bail!(
+                "{name} is not UTF-8 text; give the task.toml that `star init` wrote, saved as UTF-8"
+            );
+        }
+        Task::from_toml(&text).with_context(|| format!("the task {name}"))
+    }
+}
+
+pub fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Refuses an output that would replace one of the command's other files.
+pub fn keep_apart(outputs: &[&Option<PathBuf>], inputs: &[PathBuf]) -> Result<()> {
+    let resolve = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let mut taken: Vec<_> =
+        inputs.iter().filter(|path| !is_dash(path)).filter_map(resolve).collect();
+    for output in
+        outputs.iter().copied().flatten().filter(|path| !is_dash(path) && !is_special(path))
+    {
+        let Some(resolved) = resolve(output) else { continue };
+        if taken.contains(&resolved) {
+            let name = output.display();
+            return Err(usage(format!(
+                "{name} is also used by this command; write to another file"
+            )));
+        }
+        taken.push(resolved);
+    }
+    Ok(())
+}
+
+/// A device or a pipe, which must be written to and not replaced.
+fn is_special(path: &Path) -> bool {
+    path.starts_with("/dev/fd")
+        || path == Path::new("/dev/stdout")
+        || path == Path::new("/dev/stderr")
+        || path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// Standard output, or a file that appears only on [`Output::commit`].
+pub struct Output {
+    name: String,
+    sink: Sink,
+}
+
+enum Sink {
+    Stream { writer: BufWriter<Box<dyn Write>>, is_terminal: bool },
+    File(BufWriter<AtomicWriteFile>),
+}
+
+impl Output {
+    /// No path, or `-`, is standard output.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        Self::with_options(path, &AtomicWriteFile::options())
+    }
+
+    /// Like [`Output::open`], for a file that only its owner may read.
+    pub fn open_private(path: &Path) -> Result<Self> {
+        let mut options = AtomicWriteFile::options();
+        #[cfg(unix)]
+        {
+            atomic_write_file::unix::OpenOptionsExt::preserve_mode(&mut options, false);
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        Self::with_options(Some(path), &options)
+    }
+
+    fn with_options(path: Option<&Path>, options: &atomic_write_file::OpenOptions) -> Result<Self> {
+        fn stream(stream: impl Write + IsTerminal + 'static) -> Sink {
+            Sink::Stream {
+                is_terminal: stream.is_terminal(),
+                writer: BufWriter::new(Box::new(stream)),
+            }
+        }
+        let Some(path) = path.filter(|path| !is_dash(path)) else {
+            return Ok(Self { name: "standard output".into(), sink: stream(io::stdout()) });
+        };
+        let sink = if is_special(path) {
+            File::options().append(true).open(path).map(stream)
+        } else {
+            // Through a symbolic link, as a plain write would go.
+            let target = path.canonicalize().unwrap_or_else(|_| path.into());
+            options.open(target).map(|file| Sink::File(BufWriter::new(file)))
+        };
+        let name = path.display().to_string();
+        let fix = "give a file in a folder that exists and that you can write to";
+        Ok(Self {
+            sink: sink.map_err(|error| anyhow!("cannot write {name}: {error}; {fix}"))?,
+            name,
+        })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        matches!(self.sink, Sink::Stream { is_terminal: true, .. })
+    }
+
+    pub fn write(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let written = match &mut self.sink {
+            Sink::Stream { writer, .. } => write(writer),
+            Sink::File(writer) => write(writer),
+        };
+        written.map_err(|error| failure(&self.name, error))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let committed = match self.sink {
+            Sink::Stream { mut writer, .. } => writer.flush(),
+            Sink::File(writer) => {
+                writer.into_inner().map_err(|e| e.into_error()).and_then(AtomicWriteFile::commit)
+            }
+        };
+        committed.map_err(|error| failure(&self.name, error))
+    }
+
+    /// Writes all of the output, and commits it.
+    pub fn finish(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.write(write)?;
+        self.commit()
+    }
+}
+
+/// Writes one line to standard output.
+pub fn print(line: impl std::fmt::Display) -> Result<()> {
+    Output::open(None)?.finish(|out| writeln!(out, "{line}"))
+}
+
+fn failure(name: &str, error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => ClosedPipe.into(),
+        _ => anyhow!("cannot write {name}: {error}"),
+    }
+}

@@ -1,0 +1,76 @@
+use std::io::{self, Write};
+
+use star_protocol::Task;
+use star_server::{Results, Row};
+
+use super::{epoch_start, text_or_hex};
+use crate::terminal::escape;
+
+pub fn write(
+    out: &mut dyn Write,
+    task: &Task,
+    results: &Results,
+    on_terminal: bool,
+) -> io::Result<()> {
+    write_record(out, header(task, &["count"]))?;
+    for row in &results.rows {
+        let cells = place(task, row).chain([row.count.to_string()]);
+        write_record(out, cells.map(|cell| if on_terminal { escape(&cell) } else { cell }))?;
+    }
+    Ok(())
+}
+
+pub fn write_aux(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+    write_record(out, header(task, &["aux", "aux_hex"]))?;
+    for row in &results.rows {
+        let place: Vec<_> = place(task, row).collect();
+        for (text, hex) in row.aux.iter().map(|aux| text_or_hex(aux)) {
+            let aux = [inert(text.unwrap_or_default()), hex.unwrap_or_default()];
+            write_record(out, place.iter().cloned().chain(aux))?;
+        }
+    }
+    Ok(())
+}
+
+/// A layer that has the name of one of our own columns gets `layer_` in front.
+fn header(task: &Task, last: &[&str]) -> impl Iterator<Item = String> {
+    let mut names = ["epoch", "epoch_start", "depth"].map(String::from).to_vec();
+    for layer in &task.spec().layers {
+        let mut name = inert(&layer.name);
+        while names.contains(&name) || last.contains(&name.as_str()) {
+            name.insert_str(0, "layer_");
+        }
+        names.push(name);
+    }
+    names.into_iter().chain(last.iter().map(|&name| name.into()))
+}
+
+/// Layers below the row's depth are empty cells; `depth` tells those from empty values.
+fn place(task: &Task, row: &Row) -> impl Iterator<Item = String> {
+    let values = (0..task.layout().layers())
+        .map(|depth| row.value.get(depth).map(|v| inert(v)).unwrap_or_default());
+    [row.epoch.to_string(), epoch_start(task, row), row.value.len().to_string()]
+        .into_iter()
+        .chain(values)
+}
+
+/// Puts `'` before text that a spreadsheet would run as a formula, and before text that starts
+/// with `'`, so that removing one leading `'` always gives the value back.
+fn inert(text: &str) -> String {
+    let formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let is_number = text.parse::<f64>().is_ok() && !text.contains(char::is_alphabetic);
+    if (formula && !is_number) || text.starts_with(['\'', '\t', '\r', '\n']) {
+        format!("'{text}")
+    } else {
+        text.into()
+    }
+}
+
+/// Semicolons and tabs are quoted too: a spreadsheet that splits on them would start a new cell.
+fn write_record(out: &mut dyn Write, cells: impl Iterator<Item = String>) -> io::Result<()> {
+    let quote = |cell: String| match cell.contains([',', '"', '\n', '\r', ';', '\t']) {
+        true => format!("\"{}\"", cell.replace('"', "\"\"")),
+        false => cell,
+    };
+    writeln!(out, "{}", cells.map(quote).collect::<Vec<_>>().join(","))
+}

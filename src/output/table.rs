@@ -1,0 +1,91 @@
+//! Results for a person at a terminal: a tree for each epoch, then the ledger.
+
+use std::io::{self, Write};
+
+use star_protocol::Task;
+use star_server::{Ledger, Results, Row};
+
+use super::{Grid, epoch_start};
+use crate::terminal::{escape, grouped};
+
+pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+    let spec = task.spec();
+    let (name, threshold) = (escape(&spec.name), spec.threshold);
+    if results.rows.is_empty() {
+        writeln!(out, "{name}: no value has {threshold} valid reports, so nothing is revealed\n")?;
+    }
+    let layers: Vec<_> = spec.layers.iter().map(|layer| layer.name.as_str()).collect();
+    for rows in results.rows.chunk_by(|a, b| a.epoch == b.epoch) {
+        let (epoch, start) = (rows[0].epoch, epoch_start(task, &rows[0]));
+        writeln!(out, "{name}: epoch {epoch} from {start}, threshold {threshold}\n")?;
+        let revealed: u64 =
+            rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
+        let total = revealed + results.hidden_in(epoch);
+        let mut tree =
+            Tree { grid: Grid::new(1, [layers.join(" / ").as_str(), "count", "share"]), total };
+        tree.level(rows, total, None);
+        tree.grid.write(out)?;
+        writeln!(out)?;
+    }
+    write_ledger(out, task, results)
+}
+
+struct Tree {
+    grid: Grid,
+    total: u64,
+}
+
+impl Tree {
+    /// Adds siblings with their descendants, and then what is left of their parent's count.
+    fn level(&mut self, rows: &[Row], parent_count: u64, indent: Option<&str>) {
+        let Some(depth) = rows.first().map(|row| row.value.len()) else { return };
+        let families: Vec<_> = rows.chunk_by(|_, next| next.value.len() > depth).collect();
+        let rest = parent_count - families.iter().map(|family| family[0].count).sum::<u64>();
+        let lines = |is_last: bool| match (indent, is_last) {
+            (None, _) => (String::new(), String::new()),
+            (Some(indent), false) => (format!("{indent}├─ "), format!("{indent}│  ")),
+            (Some(indent), true) => (format!("{indent}└─ "), format!("{indent}   ")),
+        };
+        for (i, family) in families.iter().enumerate() {
+            let (row, (branch, below)) = (&family[0], lines(rest == 0 && i + 1 == families.len()));
+            self.line(branch + &label(&row.value[depth - 1]), row.count);
+            self.level(&family[1..], row.count, Some(&below));
+        }
+        if rest > 0 {
+            self.line(lines(true).0 + "(not revealed)", rest);
+        }
+    }
+
+    fn line(&mut self, label: String, count: u64) {
+        let share = format!("{:.1}%", 100.0 * count as f64 / self.total as f64);
+        self.grid.push([label, grouped(count), share]);
+    }
+}
+
+/// Quotes a value that would otherwise be invisible, or pass for part of the tree.
+fn label(value: &str) -> String {
+    let misleading =
+        value.is_empty() || value.trim() != value || value.starts_with(['(', '"', '├', '│', '└']);
+    if misleading { format!("\"{value}\"") } else { value.to_owned() }
+}
+
+pub fn write_ledger(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+    type Line = (&'static str, &'static str, fn(&Ledger) -> u64);
+    const LINES: [Line; 8] = [
+        ("received", "", |l| l.received),
+        ("counted", "valid, in a revealed group", |l| l.counted),
+        ("hidden", "in a group that was not revealed", |l| l.hidden),
+        ("duplicate", "evicted: a copy, or a repeated id", |l| l.duplicate),
+        ("bad_share", "evicted: not on the group's polynomial", |l| l.bad_share),
+        ("bad_ciphertext", "evicted: does not decrypt", |l| l.bad_ciphertext),
+        ("wrong_value", "evicted: not the group's value", |l| l.wrong_value),
+        ("malformed", "evicted: undecodable, or not its tag's", |l| l.malformed),
+    ];
+    let layers = task.spec().layers.iter().map(|layer| layer.name.as_str());
+    let mut grid = Grid::new(2, ["ledger", ""].into_iter().chain(layers));
+    for (name, meaning, field) in LINES {
+        let counts = results.ledger.iter().map(|ledger| grouped(field(ledger)));
+        grid.push([name.to_owned(), meaning.to_owned()].into_iter().chain(counts));
+    }
+    grid.write(out)
+}

@@ -1,0 +1,118 @@
+//! Each command's refusals: the status, the place and the fix.
+
+use crate::support::Sandbox;
+
+#[test]
+fn init_and_keygen_write_private_keys_and_never_overwrite_one() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.ok("init t --threshold 5 --layers a").stderr.contains("for trials only"));
+    let pin = sandbox.ok("keygen k --epoch-length 1h --epochs 100").stdout;
+    let before = ["t/randomness.key", "t/task.toml", "k"].map(|name| sandbox.read(name));
+    sandbox.fails("init t --threshold 9 --layers b", 1, &["randomness.key already exists"]);
+    sandbox.fails("keygen k", 1, &["k already exists"]);
+    assert_eq!(["t/randomness.key", "t/task.toml", "k"].map(|name| sandbox.read(name)), before);
+    #[cfg(unix)]
+    for key in ["t/randomness.key", "k"] {
+        use std::os::unix::fs::PermissionsExt;
+        assert_eq!(sandbox.path(key).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    let pinned = format!("--threshold 5 --layers a --randomness https://r.example={pin}");
+    sandbox.ok(&format!("init pinned {pinned}"));
+    assert!(sandbox.text("pinned/task.toml").contains("epoch_seconds = 3600"));
+    assert!(!sandbox.path("pinned/randomness.key").exists());
+    sandbox.fails(&format!("init other {pinned} --epoch-length 1d"), 2, &["3600 s, not 86400 s"]);
+    sandbox.ok("simulate --task pinned --key k --zipf 10 --out r");
+    sandbox.fails(
+        "simulate --task t --key k --zipf 10 --out r",
+        1,
+        &["--key k", "belongs to this task"],
+    );
+}
+
+#[test]
+fn wrong_usage_exits_with_2_and_writes_nothing() {
+    let sandbox = Sandbox::with_task("--threshold 5 --layers a --scheme adss");
+    let simulate = "simulate --task t --key t/randomness.key --zipf 10";
+    for (arguments, message) in [
+        ("init u --threshold 1 --layers a".into(), "from 2 to 4096"),
+        ("init u --threshold 5 --layers a,a".into(), "twice"),
+        ("init u --threshold 5 --layers a:0".into(), "1 to 4096 bytes"),
+        ("init u --threshold 5 --layers a --epoch-length 0s".into(), "from 1s to 366d"),
+        ("init u --threshold 5 --layers a --randomness http://r=oops".into(), "not a pin"),
+        ("init u --threshold 5 --layers a --collector r.example".into(), "https:// URL"),
+        ("keygen u --epochs 0".into(), "1 to 1048576 epochs"),
+        (format!("{simulate} --out u --corrupt commitment=0.1"), "no commitment"),
+        (format!("{simulate} --out u --corrupt shares=0.1"), "the kinds are share,"),
+        (format!("{simulate} --out u --corrupt share=-1"), "from 0 to"),
+        (format!("{simulate} --out u --corrupt share=NaN"), "from 0 to"),
+        (format!("{simulate} --out t/randomness.key"), "also used by this command"),
+        ("aggregate --task t u --aux-out v".into(), "--aux-bytes"),
+        ("aggregate --task t u --out u".into(), "also used by this command"),
+        ("demo --layers nothing".into(), "platform, crash, language"),
+    ] {
+        sandbox.fails(&arguments, 2, &[message]);
+        assert!(!sandbox.path("u").exists(), "{arguments}");
+    }
+}
+
+#[test]
+fn a_bad_task_or_another_tasks_reports_are_named() {
+    let sandbox = Sandbox::with_task("--threshold 5 --layers a");
+    sandbox.simulate("--zipf 20 --values 2 --out ours");
+    for (folder, threshold) in [("same-length", 5), ("other-length", 6)] {
+        sandbox.ok(&format!("init {folder} --threshold {threshold} --layers a"));
+        for command in ["aggregate", "inspect"] {
+            let parts = ["ours holds no report", folder, "byte 0", "another task", "give the task"];
+            sandbox.fails(&format!("{command} --task {folder} ours"), 1, &parts);
+        }
+    }
+    sandbox
+        .ok("simulate --task same-length --key same-length/randomness.key --zipf 3 --out theirs");
+    sandbox.write("mixed", [sandbox.read("ours"), sandbox.read("theirs")].concat());
+    assert!(sandbox.ok("aggregate --task t mixed").stderr.contains("3 reports of another task"));
+
+    sandbox.fails("aggregate --task t missing", 1, &["cannot read missing"]);
+    sandbox.fails("aggregate --task missing ours", 1, &["missing", "star init"]);
+    sandbox.fails("aggregate --task ours ours", 1, &["ours is not UTF-8"]);
+    sandbox.fails(
+        "serve randomness --key t/task.toml",
+        1,
+        &["t/task.toml is not a randomness key"],
+    );
+    sandbox.write(
+        "t/task.toml",
+        format!("\u{feff}{}", sandbox.text("t/task.toml").replace('\n', "\r\n")),
+    );
+    sandbox.ok("aggregate --task t ours");
+    sandbox.edit_task("threshold = 5", "threshold = five");
+    sandbox.fails("aggregate --task t ours", 1, &["t/task.toml", "line 4, column 13"]);
+}
+
+#[test]
+fn a_failed_run_leaves_the_old_output_as_it_was() {
+    let sandbox = Sandbox::with_task("--threshold 5 --layers a:4 --scheme adss");
+    sandbox.write("in.csv", format!("a\n{}much too wide\n", "ok\n".repeat(20_000)));
+    sandbox.write("r", "old");
+    let parts = ["in.csv, line 20002", "13 bytes", "--layers a:13"];
+    sandbox.fails("simulate --task t --key t/randomness.key in.csv --out r", 1, &parts);
+    sandbox.fails("aggregate --task t in.csv --out r", 1, &["in.csv holds no report"]);
+    assert_eq!(sandbox.text("r"), "old");
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 3);
+}
+
+#[test]
+fn bench_gives_each_combination_in_each_format() {
+    let sandbox = Sandbox::new();
+    let bench = "bench --curves secp256k1 --schemes feldman,adss --thresholds 10 --reports 200";
+    let result = sandbox.json(&format!("{bench} --portable --plot plot.svg"));
+    assert_eq!(result["machine"]["field_kernel"], "portable");
+    assert_eq!(
+        [0, 1].map(|row| result["results"][row]["report_bytes"].as_u64().unwrap()),
+        [489, 159]
+    );
+    assert!(sandbox.text("plot.svg").contains("adss, secp256k1"));
+    let csv = sandbox.ok(&format!("{bench} --format csv")).stdout;
+    assert_eq!(csv.lines().map(|line| line.split(',').count()).collect::<Vec<_>>(), [10; 3]);
+    assert!(sandbox.ok(bench).stdout.starts_with("CPU: "));
+}

@@ -1,0 +1,175 @@
+//! Tables as people save them.
+
+use std::io::Write;
+
+use crate::support::{Ran, Sandbox, rows};
+
+const CLEAN: &str = "city,zip,n\nMalmö,007,1234\nLyon,1.50,3\nLyon,,2\nOslo,1,1\n";
+const REVEALED: [&str; 5] = ["Malmö=1234", "Malmö/007=1234", "Lyon=5", "Lyon/1.50=3", "Lyon/=2"];
+const SIMULATE: &str = "simulate --task t --key t/randomness.key --out r";
+
+fn sandbox(layers: &str) -> Sandbox {
+    Sandbox::with_task(&format!("--threshold 2 --layers {layers} --scheme adss"))
+}
+
+#[track_caller]
+fn read(sandbox: &Sandbox, file: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
+    sandbox.write("in", file);
+    sandbox.ok(&format!("{SIMULATE} in {flags}"));
+    rows(&sandbox.json("aggregate --task t r"))
+}
+
+fn utf_16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_ordinary_form_reads_as_the_clean_file_does() {
+    let objects = [
+        r#"{"city": "Malm\u00f6", "zip": "007", "n": 1234}"#,
+        r#"{"n": "3", "Zip": 1.50, "city": "Lyon", "other": {"a": ["]"]}}"#,
+        r#"{"city": "Lyon", "zip": null, "n": 2}"#,
+        r#"{"city": "Oslo", "zip": 1, "n": 1}"#,
+    ];
+    let (semicolons, tabs) = (CLEAN.replace(',', ";"), CLEAN.replace(',', "\t"));
+    let body = CLEAN.split_once('\n').unwrap().1;
+    let forms: Vec<(&str, Vec<u8>, &str)> = vec![
+        ("clean", CLEAN.into(), ""),
+        ("semicolons", semicolons.clone().into(), ""),
+        ("tabs", tabs.clone().into(), ""),
+        ("pipes", CLEAN.replace(',', "|").into(), ""),
+        ("spaces", CLEAN.replace(",,", ",\"\",").replace(',', "   ").into(), ""),
+        ("a sep= line", format!("sep=~\n{}", CLEAN.replace(',', "~")).into(), ""),
+        ("a named separator", CLEAN.replace(',', ":").into(), "--separator :"),
+        ("a byte-order mark", format!("\u{feff}{CLEAN}").into(), ""),
+        ("UTF-16LE", utf_16(&format!("\u{feff}{tabs}"), u16::to_le_bytes), ""),
+        ("UTF-16BE", utf_16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes), ""),
+        ("unmarked UTF-16", utf_16(CLEAN, u16::to_le_bytes), ""),
+        ("Windows-1252", CLEAN.chars().map(|c| c as u8).collect(), ""),
+        (
+            "late Windows-1252",
+            CLEAN.replacen('\n', &"\n".repeat(300_000), 1).chars().map(|c| c as u8).collect(),
+            "",
+        ),
+        ("decomposed accents", CLEAN.replace('ö', "o\u{308}").into(), ""),
+        ("CRLF", CLEAN.replace('\n', "\r\n").into(), ""),
+        ("CR", CLEAN.replace('\n', "\r").into(), ""),
+        ("no last line end", CLEAN.trim_end().into(), ""),
+        ("title rows", format!("city zip n\nCities, by zip,,\n\n{CLEAN}").into(), ""),
+        ("empty rows", format!("\n{}", CLEAN.replace('\n', "\n,,\n \n")).into(), ""),
+        ("loose names", format!(" CITY , Z ip,N\n{body}").into(), ""),
+        ("padded cells", CLEAN.replace(',', " , ").into(), ""),
+        (
+            "quoted cells",
+            format!("\"{}\"", CLEAN.trim_end().replace(',', "\", \"").replace('\n', "\"\n\""))
+                .into(),
+            "",
+        ),
+        ("trailing separators", CLEAN.replace('\n', ",\n").into(), ""),
+        ("a repeated header", CLEAN.replace("Oslo", "\u{feff}city,zip,n\nOslo").into(), ""),
+        ("no header", body.into(), "--no-header"),
+        ("named columns", body.replace('\n', ",x\n").into(), "--columns city,zip,n,other"),
+        ("a grouped count", CLEAN.replace("1234", "\"1,234\"").into(), ""),
+        ("an unquoted grouped count", semicolons.replace("1234", "1,234").into(), ""),
+        ("a spaced count", CLEAN.replace("1234", "1 234").into(), ""),
+        ("gzip", [gzip(&CLEAN.as_bytes()[..20]), gzip(&CLEAN.as_bytes()[20..])].concat(), ""),
+        ("JSON Lines", objects.join("\r\n\r\n").into(), ""),
+        ("a JSON array", format!("[{}]", objects.join(",")).into(), ""),
+        (
+            "a spread JSON array",
+            format!("[\n  {}\n]\n", objects.join(",\n").replace(", ", ",\n")).into(),
+            "",
+        ),
+        ("spread JSON objects", objects.join("\n").replace(", ", ",\n").into(), ""),
+        (
+            "JSON rows",
+            r#"[["city","zip","n"],["Malmö","007",1234],["Lyon",1.50,3],["Lyon","",2]]"#.into(),
+            "",
+        ),
+    ];
+    let sandbox = sandbox("city,zip");
+    for (form, file, flags) in forms {
+        println!("{form}");
+        assert_eq!(read(&sandbox, file, &format!("--count-column n {flags}")), REVEALED, "{form}");
+    }
+
+    sandbox.write("in", CLEAN);
+    let mut piped =
+        sandbox.command("demo - --layers city,zip --count-column n --threshold 2 --format json");
+    let piped = Ran::of(piped.stdin(std::fs::File::open(sandbox.path("in")).unwrap()));
+    assert_eq!(rows(&piped.stdout.parse().unwrap()), REVEALED);
+}
+
+#[test]
+fn one_value_a_line_keeps_its_commas_spaces_and_quotes() {
+    let (sandbox, lines) =
+        (sandbox("city"), "Washington, D.C.\nnew york city\n\"Big\" Apple\n\"\n\"\"\n".repeat(2));
+    let expected = ["=2", "\"=2", "\"Big\" Apple=2", "Washington, D.C.=2", "new york city=2"];
+    assert_eq!(read(&sandbox, format!("City\n{lines}"), ""), expected);
+    assert_eq!(read(&sandbox, &lines, "--no-header"), expected);
+    assert_eq!(
+        read(&sandbox, "city,n\n\"a\r\n\"\"b\"\"\",1\n\"a\n\"\"b\"\"\",1\n", ""),
+        ["a\n\"b\"=2"]
+    );
+    assert_eq!(
+        read(&sandbox, b"city\n\x93\x8c\x8b\x9e\n\x93\x8c\x8b\x9e\n", "--encoding shift_jis"),
+        ["東京=2"]
+    );
+}
+
+#[test]
+fn what_is_wrong_or_ambiguous_is_refused_with_its_place_and_its_fix() {
+    let sandbox = sandbox("city:8");
+    let cases: &[(&[u8], &str, &[&str])] = &[
+        (b"", "", &["in is empty"]),
+        (
+            b"town,n\nOslo,1\n",
+            "",
+            &["in: no column is named \"city\"", "[\"town\", \"n\"]", "--columns"],
+        ),
+        (b"city,city\na,b\n", "", &["columns 1 and 2"]),
+        (b"city,n\nOslo,1\nLos Angeles,1\n", "", &["in, line 3", "11 bytes", "--skip-invalid"]),
+        (b"city,n\nOslo,1\nOslo\nOslo,1\n", "", &["line 3", "1 cell, but the table has 2"]),
+        (b"city,n\nOslo,1,234\n", "--count-column n", &["line 2", "quote any cell"]),
+        (b"n,city\n1,a\n1,a\n1,a\n1,\"Oslo\n1,Lyon\n", "", &["line 5", "not closed"]),
+        (b"n,city\n1,\"Oslo\n1,\"Lyon\"\n", "", &["line 2", "not closed"]),
+        (b"city;n\nOslo;1.234\n", "--count-column n", &["line 2", "fraction or thousands"]),
+        (b"city,n\nOslo,\n", "--count-column n", &["line 2", "not a whole number"]),
+        (b"city\n\xc3\xa9\n\xc3\xa8\n\xe9\n", "", &["line 4", "--encoding"]),
+        (b"city\n\xcc\xee\xf1\xea\xe2\xe0\n", "", &["not clear", "--encoding"]),
+        (b"a;1,234\nb;2,345\n", "--columns city,n", &["more than one separator", "--separator"]),
+        (b"a,1\nb,2\n", "--no-header", &["several cells", "--columns"]),
+        (b"PK\x03\x04\x14\0", "", &["save it as CSV"]),
+        (b"{\"city\": \"a\"}\n{\"town\": \"a\"}\n", "", &["line 2", "no \"city\""]),
+        (b"{\"city\": \"a\"}\n{\"city\": \n", "", &["line 2", "not valid JSON"]),
+        (b"[{\"city\": \"a\"}, {\"city\": [1]}]", "", &["item 2", "flatten"]),
+        (b"[{\"city\": \"a\"}, {\"city\": \"a\"}", "", &["after item 2"]),
+        (&gzip(b"city\nOslo\n")[..20], "", &["cannot read in"]),
+    ];
+    for (file, flags, parts) in cases {
+        sandbox.write("in", file);
+        sandbox.fails(&format!("{SIMULATE} in {flags}"), 1, parts);
+    }
+}
+
+#[test]
+fn skipped_rows_are_counted_aloud_and_never_quoted() {
+    let sandbox = sandbox("city:8");
+    let huge = "x".repeat(3 << 20);
+    sandbox
+        .write("in", format!("city,n\nOslo,2\nprivate address,1\nOslo,many\n\n{huge},1\nOslo,1\n"));
+    let said = sandbox.ok(&format!("{SIMULATE} in --count-column n --skip-invalid")).stderr;
+    assert!(
+        said.contains("skipped 3 invalid rows. The first, line 3")
+            && said.contains("skipped 1 empty row"),
+        "{said}"
+    );
+    assert!(!said.contains("private"));
+    assert_eq!(rows(&sandbox.json("aggregate --task t r")), ["Oslo=3"]);
+}

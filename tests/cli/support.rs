@@ -1,0 +1,149 @@
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+/// A temporary folder in which commands run.
+pub struct Sandbox(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A server, killed when dropped.
+pub struct Served {
+    pub child: Child,
+    pub url: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With a task in the folder `t`, made by `star init t FLAGS`.
+    pub fn with_task(flags: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.ok(&format!("init t {flags}"));
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The arguments are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_star"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        Ran::of(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> Ran {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(0), "star {arguments}\n{}", ran.stderr);
+        ran
+    }
+
+    /// Asserts the exit status, and that the message has each of `parts`.
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, code: i32, parts: &[&str]) {
+        let ran = self.run(arguments);
+        assert_eq!(
+            (ran.code, ran.stdout.as_str()),
+            (Some(code), ""),
+            "star {arguments}\n{}",
+            ran.stderr
+        );
+        for part in parts {
+            assert!(ran.stderr.contains(part), "star {arguments}: no {part:?} in\n{}", ran.stderr);
+        }
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --format json")).stdout).unwrap()
+    }
+
+    /// `star simulate` with the task's trial key.
+    #[track_caller]
+    pub fn simulate(&self, arguments: &str) -> Ran {
+        self.ok(&format!("simulate --task t --key t/randomness.key {arguments}"))
+    }
+
+    /// `star serve`, once it is listening. Its log is appended to `server.log`.
+    #[track_caller]
+    pub fn serve(&self, arguments: &str) -> Served {
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("server.log"))
+            .unwrap();
+        let mut command = self.command(&format!("serve {arguments}"));
+        let mut served = Served {
+            child: command.stdout(Stdio::piped()).stderr(log).spawn().unwrap(),
+            url: String::new(),
+        };
+        BufReader::new(served.child.stdout.take().unwrap()).read_line(&mut served.url).unwrap();
+        assert!(served.url.pop().is_some(), "star serve {arguments}\n{}", self.text("server.log"));
+        served
+    }
+
+    /// Replaces text in the task file.
+    #[track_caller]
+    pub fn edit_task(&self, from: &str, to: &str) {
+        let task = self.text("t/task.toml");
+        assert!(task.contains(from), "no {from:?} in\n{task}");
+        self.write("t/task.toml", task.replace(from, to));
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Each revealed row as `a/b=count`.
+pub fn rows(result: &Value) -> Vec<String> {
+    let row = |row: &Value| {
+        let values: Vec<_> =
+            row["value"].as_array().unwrap().iter().map(|v| v.as_str().unwrap()).collect();
+        format!("{}={}", values.join("/"), row["count"])
+    };
+    result["revealed"].as_array().unwrap().iter().map(row).collect()
+}
