@@ -1,0 +1,57 @@
+//! Benchmarks against other implementations, each a ratio within one run.
+//!
+//! Every benchmark checks both sides' results, so that neither is timed doing less than it claims.
+
+use std::process::ExitCode;
+
+mod aggregation;
+mod client;
+mod layers;
+#[path = "../../../src/commands/bench/machine.rs"]
+mod machine;
+mod oprf;
+mod paper;
+#[path = "../../../src/commands/bench/plot.rs"]
+mod plot;
+mod poplar;
+mod sharing;
+mod sta;
+mod timing;
+
+const COMPARISONS: [(&str, fn()); 8] = [
+    ("aggregate", aggregation::against_sta_rs),
+    ("layers", layers::against_constellation),
+    ("verify", sharing::against_vsss_rs),
+    ("recover", sharing::recover_one_group),
+    ("client", client::against_sta_rs),
+    ("oprf", oprf::against_ppoprf_and_voprf),
+    ("flood", aggregation::flood),
+    ("scaling", aggregation::scaling),
+];
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let known = |name: &String| COMPARISONS.iter().any(|(known, _)| known == name);
+    // Ours must not use the second core where a peer does not.
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+    println!("{}\n", machine::Machine::detect(1));
+    match &arguments[..] {
+        [name, folder] if name == "paper" => paper::reproduce(folder.as_ref()),
+        [name, folder] if name == "poplar" => poplar::compare(folder.as_ref()),
+        names if names.iter().all(known) => {
+            timing::header();
+            let chosen = COMPARISONS
+                .iter()
+                .filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name));
+            chosen.for_each(|(_, run)| run());
+        }
+        _ => {
+            let names = COMPARISONS.map(|(name, _)| name).join(" | ");
+            eprintln!(
+                "usage: star-peers [{names}]...\n       star-peers (paper | poplar) OUTPUT_FOLDER"
+            );
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}
