@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use star_client::Transport;
 use star_protocol::{CurveName, Epoch, EpochLength, Scheme, Task, TaskSpec, Threshold};
+use star_server::Location;
 use star_simulator::{Corruption, Kind};
 
 /// Flags that contradict each other or the task. The exit status is 2.
@@ -81,6 +82,28 @@ pub fn corruption(text: &str) -> Result<Corruption, String> {
     let kind =
         kind.ok_or_else(|| format!("the kinds are {}", Kind::ALL.map(Kind::name).join(", ")))?;
     Corruption::new(kind, fraction.parse().unwrap_or(f64::NAN)).map_err(|error| error.to_string())
+}
+
+pub fn store() -> impl TypedValueParser<Value = Location> {
+    clap::builder::PathBufValueParser::new().map(Location::new)
+}
+
+/// Bytes, or a number with a unit such as `KiB`, `MB` or `G`. A letter alone is a power of 1,024.
+pub fn size(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit: Option<usize> = match unit.trim().to_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        "g" | "gib" => Some(1 << 30),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        _ => None,
+    };
+    unit.and_then(|unit| unit.checked_mul(number.parse().ok()?))
+        .ok_or("give a size such as 512KiB or 16MiB")
 }
 
 pub fn curve() -> impl TypedValueParser<Value = CurveName> {

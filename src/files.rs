@@ -34,29 +34,35 @@ pub struct TaskPath {
 
 impl TaskPath {
     pub fn path(&self) -> PathBuf {
-        if self.task.is_dir() { self.task.join("task.toml") } else { self.task.clone() }
+        task_file(&self.task)
     }
 
     pub fn load(&self) -> Result<Task> {
-        let (path, mut bytes) = (self.path(), Vec::new());
-        let name = path.display();
-        File::open(&path)
-            .and_then(|file| file.take(LARGEST_TASK + 1).read_to_end(&mut bytes))
-            .map_err(|error| {
-                anyhow!("cannot read the task {name}: {error}; `star init` writes one")
-            })?;
-        if bytes.len() as u64 > LARGEST_TASK {
-            bail!("{name} is too large to be a task; give the task.toml that `star init` wrote");
-        }
-        // Windows editors add a byte-order mark, or save as UTF-16.
-        let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
-        if garbled {
-            bail!(
-                "{name} is not UTF-8 text; give the task.toml that `star init` wrote, saved as UTF-8"
-            );
-        }
-        Task::from_toml(&text).with_context(|| format!("the task {name}"))
+        load_task(&self.task)
     }
+}
+
+fn task_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join("task.toml") } else { path.into() }
+}
+
+pub fn load_task(path: &Path) -> Result<Task> {
+    let (path, mut bytes) = (task_file(path), Vec::new());
+    let name = path.display();
+    File::open(&path)
+        .and_then(|file| file.take(LARGEST_TASK + 1).read_to_end(&mut bytes))
+        .map_err(|error| anyhow!("cannot read the task {name}: {error}; `star init` writes one"))?;
+    if bytes.len() as u64 > LARGEST_TASK {
+        bail!("{name} is too large to be a task; give the task.toml that `star init` wrote");
+    }
+    // Windows editors add a byte-order mark, or save as UTF-16.
+    let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if garbled {
+        bail!(
+            "{name} is not UTF-8 text; give the task.toml that `star init` wrote, saved as UTF-8"
+        );
+    }
+    Task::from_toml(&text).with_context(|| format!("the task {name}"))
 }
 
 pub fn is_dash(path: &Path) -> bool {

@@ -13,8 +13,11 @@ mod input;
 mod output;
 mod simulation;
 mod terminal;
+mod upload;
 
-use commands::{aggregate, bench, demo, init, inspect, keygen, serve, simulate};
+use commands::{
+    aggregate, backup, bench, demo, init, inspect, keygen, report, serve, simulate, status,
+};
 
 /// Private threshold aggregation: learn the values that at least k clients share, and no others.
 #[derive(Parser)]
@@ -36,6 +39,8 @@ enum Command {
     Init(init::Args),
     /// Make a randomness server's key file, and print its pin
     Keygen(keygen::Args),
+    /// Act as one real client: seal a measurement, and send what is due
+    Report(report::Args),
     /// Act as many clients, one for each row of a file
     Simulate(simulate::Args),
     /// Reveal and count the values that reach the threshold
@@ -45,6 +50,10 @@ enum Command {
     /// Run a server
     #[command(subcommand)]
     Serve(serve::Role),
+    /// Show a store's epochs, their sizes and their states
+    Status(status::Args),
+    /// Copy a SQLite store while its collector runs
+    Backup(backup::Args),
     /// Compare curves, schemes and thresholds on this machine
     Bench(bench::Args),
 }
@@ -60,6 +69,9 @@ fn main() -> ExitCode {
         Command::Aggregate(args) => aggregate::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Serve(role) => serve::run(role),
+        Command::Report(args) => report::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Backup(args) => backup::run(args),
         Command::Bench(args) => bench::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -1,12 +1,15 @@
 use std::path::{Path, PathBuf};
 
+use std::time::SystemTime;
+
 use anyhow::{Result, anyhow, bail};
 use star_protocol::{Epoch, Task};
-use star_server::{Aggregator, Input};
+use star_server::{Aggregator, EpochState, EpochStatus, Input, Location, Store};
+use star_service::rfc3339;
 
 use crate::args::{self, Threads, usage};
 use crate::files::{self, Output, TaskPath};
-use crate::output::{self, Presentation};
+use crate::output::{self, Findings, Presentation};
 use crate::terminal::{self, counted, grouped};
 
 #[derive(clap::Args)]
@@ -14,8 +17,11 @@ pub struct Args {
     #[command(flatten)]
     task: TaskPath,
     /// Files of reports; `-` for standard input
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present = "store")]
     files: Vec<PathBuf>,
+    /// A collector's store: a SQLite file, or a postgres:// URL. The collector may be running
+    #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
+    store: Option<Location>,
     /// Aggregate only this epoch [default: each epoch in the input]
     #[arg(long, value_name = "E", value_parser = args::epoch)]
     epoch: Option<Epoch>,
@@ -30,7 +36,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let task = args.task.load()?;
-    let read = [&args.files[..], &[args.task.path()]].concat();
+    // A store that only the environment names gives way to files.
+    let store = args.store.as_ref().filter(|_| args.files.is_empty());
+    if args.store.is_some() && store.is_none() && std::env::var_os("STAR_STORE").is_none() {
+        return Err(usage("give files or --store, not both"));
+    }
+    let mut read = [&args.files[..], &[args.task.path()]].concat();
+    read.extend(store.and_then(Location::path).map(PathBuf::from));
     files::keep_apart(&[&args.presentation.out, &args.aux_out], &read)?;
     if args.aux_out.is_some() && task.spec().aux_bytes == 0 {
         return Err(usage(
@@ -42,12 +54,64 @@ pub fn run(args: Args) -> Result<()> {
     let out = args.presentation.open()?;
     let aux_out = args.aux_out.as_deref().map(Output::open_private).transpose()?;
 
+    let aggregator = Aggregator::new(&task).only_epoch(args.epoch).keep_aux(aux_out.is_some());
+    let mut store = store.map(|location| Store::open(location, Some(&task))).transpose()?;
+    let (aggregator, epochs) = match &mut store {
+        Some(store) => from_store(store, args.epoch, aggregator)?,
+        None => (from_files(&args, &task, aggregator)?, Vec::new()),
+    };
+    let (open, sealed): (Vec<_>, Vec<_>) =
+        epochs.into_iter().partition(|status| status.state == EpochState::Open);
+    for status in &open {
+        let (epoch, end) = (status.epoch, rfc3339(task.sealed_at(status.epoch)));
+        terminal::warn(format_args!("epoch {epoch} is provisional: it takes reports until {end}"));
+    }
+    let provisional = open.iter().map(|status| status.epoch).collect();
+    let findings = Findings { task, results: aggregator.finish(), provisional };
+
+    if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
+        output::write_aux(out, path, &findings)?;
+    }
+    args.presentation.write(out, &findings)?;
+    // Only now that the results are out may these epochs be purged.
+    if let Some(store) = &mut store {
+        sealed.iter().try_for_each(|status| store.mark_aggregated(status.epoch))?;
+    }
+    Ok(())
+}
+
+/// Each report is counted when it is read and when it is checked.
+fn with_progress(aggregator: Aggregator, reports: Option<u64>) -> Aggregator {
+    let bar = terminal::progress("Aggregating", reports.map(|reports| 2 * reports));
+    aggregator.on_progress(move |reports| bar.inc(reports))
+}
+
+fn from_store(
+    store: &mut Store,
+    only: Option<Epoch>,
+    aggregator: Aggregator,
+) -> Result<(Aggregator, Vec<EpochStatus>)> {
+    // The collector may be stopped, and its last epochs must still become final.
+    store.seal_due(SystemTime::now())?;
+    let mut epochs = store.epochs()?;
+    // Asking for a purged epoch by number is an error, which reading it gives.
+    epochs.retain(|status| {
+        only.map_or(status.state != EpochState::Purged, |epoch| epoch == status.epoch)
+    });
+    if epochs.is_empty() {
+        terminal::note("the store has no such reports; `star status` lists its epochs");
+    }
+    let mut aggregator =
+        with_progress(aggregator, Some(epochs.iter().map(|status| status.reports).sum()));
+    epochs.iter().try_for_each(|status| store.read_into(status, &mut aggregator))?;
+    Ok((aggregator, epochs))
+}
+
+fn from_files(args: &Args, task: &Task, aggregator: Aggregator) -> Result<Aggregator> {
     let size = |path: &PathBuf| path.metadata().ok().filter(|m| m.is_file()).map(|m| m.len());
     let bytes: Option<u64> = args.files.iter().map(size).sum();
-    let bar =
-        terminal::progress("Aggregating", bytes.map(|b| 2 * b / task.layout().report_len() as u64));
-    let aggregator = Aggregator::new(&task).only_epoch(args.epoch).keep_aux(aux_out.is_some());
-    let mut aggregator = aggregator.on_progress(move |reports| bar.inc(reports));
+    let mut aggregator =
+        with_progress(aggregator, bytes.map(|bytes| bytes / task.layout().report_len() as u64));
     let mut other_epochs = 0;
     for path in &args.files {
         let input = match files::is_dash(path) {
@@ -55,21 +119,16 @@ pub fn run(args: Args) -> Result<()> {
             false => aggregator.read_file(path),
         };
         let input = input.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
-        review(&task, &args.task.path(), path, &input)?;
+        review(task, &args.task.path(), path, &input)?;
         other_epochs += input.other_epochs;
     }
-    let results = aggregator.finish();
     if other_epochs > 0 {
         terminal::note(format_args!(
             "--epoch left out {} of other epochs",
             counted(other_epochs, "report")
         ));
     }
-
-    if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
-        output::write_aux(out, path, &task, &results)?;
-    }
-    args.presentation.write(out, &task, &results)
+    Ok(aggregator)
 }
 
 /// Damage costs only the reports that it touches, but a file with none of the task's is a mistake.

@@ -1,10 +1,13 @@
 //! One module for each subcommand.
 
 pub mod aggregate;
+pub mod backup;
 pub mod bench;
 pub mod demo;
 pub mod init;
 pub mod inspect;
 pub mod keygen;
+pub mod report;
 pub mod serve;
 pub mod simulate;
+pub mod status;

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::http::HeaderName;
 use randomness_server::{AddressLimit, Keyring};
+use star_server::{Collector, Location, Store};
 use star_service::{Clock, Config, Server};
 use tokio::runtime::Runtime;
 
-use crate::{args, files};
+use crate::args;
+use crate::files::{self, TaskPath};
 
 pub const RANDOMNESS_ADDRESS: &str = "127.0.0.1:8081";
 pub const COLLECTOR_ADDRESS: &str = "127.0.0.1:8080";
@@ -18,6 +20,8 @@ pub const COLLECTOR_ADDRESS: &str = "127.0.0.1:8080";
 pub enum Role {
     /// Evaluate the VOPRF for clients, and erase each epoch's key. The vendor must not run this
     Randomness(RandomnessArgs),
+    /// Receive reports, and keep them in a store until they are aggregated
+    Collector(CollectorArgs),
 }
 
 #[derive(clap::Args)]
@@ -37,6 +41,26 @@ pub struct RandomnessArgs {
     /// Behind a proxy: the header whose last entry is the client's address
     #[arg(long, value_name = "NAME", env = "STAR_ADDRESS_HEADER")]
     address_header: Option<HeaderName>,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CollectorArgs {
+    #[command(flatten)]
+    task: TaskPath,
+    /// A SQLite file, which is created if need be, or a postgres:// URL
+    #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
+    store: Location,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = COLLECTOR_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
+    listen: SocketAddr,
+    /// Purge an aggregated epoch this long after its upload window ends [default: never]
+    #[arg(long, value_name = "TIME", env = "STAR_RETAIN", value_parser = args::duration)]
+    retain: Option<Duration>,
+    /// The largest upload. One report is always allowed
+    #[arg(long, value_name = "SIZE", env = "STAR_MAX_BODY", default_value = "16MiB", value_parser = args::size)]
+    max_body: usize,
     #[command(flatten)]
     service: ServiceArgs,
 }
@@ -74,6 +98,7 @@ enum LogFormat {
 pub fn run(role: Role) -> Result<()> {
     match role {
         Role::Randomness(args) => randomness(args),
+        Role::Collector(args) => collector(args),
     }
 }
 
@@ -90,6 +115,16 @@ fn randomness(args: RandomnessArgs) -> Result<()> {
         let server = args.service.bind(args.listen).await?;
         Ok(randomness_server::serve(server, keyring, limit, stop).await?)
     })
+}
+
+fn collector(args: CollectorArgs) -> Result<()> {
+    args.service.start_log();
+    let mut collector = Collector::new(Store::open_or_create(&args.store, &args.task.load()?)?);
+    (collector.retention, collector.largest_upload) = (args.retain, args.max_body);
+    let runtime = Runtime::new()?;
+    let stop = runtime.block_on(async { star_service::termination() })?;
+    let server = runtime.block_on(args.service.bind(args.listen))?;
+    Ok(runtime.block_on(collector.serve(server, stop))?)
 }
 
 impl ServiceArgs {

@@ -14,6 +14,7 @@ use crate::files::{self, Output, TaskPath};
 use crate::input::{self, Rejection, Source};
 use crate::simulation::{Behaviour, Clients, OverHttp};
 use crate::terminal::{self, counted, grouped};
+use crate::upload::Uploader;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("clients").required(true).args(["input", "zipf"]))]
@@ -36,8 +37,17 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     key: Vec<PathBuf>,
     /// Write the reports to this file; `-` for standard output
-    #[arg(long, value_name = "FILE", required = true)]
+    #[arg(long, value_name = "FILE", required_unless_present = "send")]
     out: Option<PathBuf>,
+    /// Upload the reports to the task's collector, and print the rate and the latency
+    #[arg(long, conflicts_with = "out")]
+    send: bool,
+    /// With --send: uploads in flight at once
+    #[arg(long, value_name = "N", default_value_t = 64, conflicts_with = "out", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    connections: u16,
+    /// With --send: reports in each upload. A real client sends one
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "out", value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
     /// The epoch to report in [default: the current one]
     #[arg(long, value_name = "E", value_parser = args::epoch)]
     epoch: Option<Epoch>,
@@ -67,7 +77,12 @@ pub fn run(args: Args) -> Result<()> {
     let randomness = randomness(&args, &task, &runtime)?;
 
     let mut out = Output::open(args.out.as_deref())?;
-    if out.is_terminal() {
+    let mut uploader = None;
+    if args.send {
+        let (transport, runtime) = (args.trust.transport(&task)?, runtime.handle().clone());
+        uploader =
+            Some(Uploader::new(transport, runtime, args.connections.into(), args.batch.into()));
+    } else if out.is_terminal() {
         return Err(usage("reports are binary; give --out a file, or pipe the output"));
     }
     let bar = terminal::progress(
@@ -76,7 +91,10 @@ pub fn run(args: Args) -> Result<()> {
     );
     let mut deliver = |reports: Vec<u8>| {
         bar.inc((reports.len() / task.layout().report_len()) as u64);
-        out.write(|out| out.write_all(&reports))
+        match &mut uploader {
+            Some(uploader) => uploader.send(&task, &reports).map(drop),
+            None => out.write(|out| out.write_all(&reports)),
+        }
     };
     let mut clients = Clients::new(&task, simulator, &*randomness, &mut deliver);
     match &args.input {
@@ -95,7 +113,9 @@ pub fn run(args: Args) -> Result<()> {
         grouped(totals.honest),
         grouped(totals.all - totals.honest),
     ));
-    Ok(())
+    uploader.map_or(Ok(()), |uploader| {
+        files::print(format_args!("{}\n{}", uploader.totals(), uploader.speed()))
+    })
 }
 
 fn randomness(args: &Args, task: &Task, runtime: &Runtime) -> Result<Box<dyn Randomness>> {

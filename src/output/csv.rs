@@ -1,17 +1,13 @@
 use std::io::{self, Write};
 
 use star_protocol::Task;
-use star_server::{Results, Row};
+use star_server::Row;
 
-use super::{epoch_start, text_or_hex};
+use super::{Findings, epoch_start, text_or_hex};
 use crate::terminal::escape;
 
-pub fn write(
-    out: &mut dyn Write,
-    task: &Task,
-    results: &Results,
-    on_terminal: bool,
-) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, findings: &Findings, on_terminal: bool) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     write_record(out, header(task, &["count"]))?;
     for row in &results.rows {
         let cells = place(task, row).chain([row.count.to_string()]);
@@ -20,7 +16,8 @@ pub fn write(
     Ok(())
 }
 
-pub fn write_aux(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write_aux(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     write_record(out, header(task, &["aux", "aux_hex"]))?;
     for row in &results.rows {
         let place: Vec<_> = place(task, row).collect();

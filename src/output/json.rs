@@ -2,9 +2,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use star_protocol::{Epoch, Task};
-use star_server::{Ledger, Results, Row};
+use star_server::{Ledger, Row};
 
-use super::{epoch_start, text_or_hex};
+use super::{Findings, epoch_start, text_or_hex};
 use crate::terminal::is_unsafe;
 
 #[derive(Serialize)]
@@ -14,6 +14,8 @@ struct Document<'a> {
     layers: Vec<&'a str>,
     revealed: Vec<Revealed<'a>>,
     ledger: &'a [Ledger],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    provisional_epochs: &'a [Epoch],
 }
 
 #[derive(Serialize)]
@@ -39,7 +41,8 @@ struct Aux<'a> {
     aux_hex: Option<String>,
 }
 
-pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     let spec = task.spec();
     let document = Document {
         task: &spec.name,
@@ -47,18 +50,21 @@ pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<
         layers: spec.layers.iter().map(|layer| layer.name.as_str()).collect(),
         revealed: results.rows.iter().map(|row| revealed(task, row)).collect(),
         ledger: &results.ledger,
+        provisional_epochs: &findings.provisional,
     };
     write_pretty(out, &document)
 }
 
-pub fn write_lines(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write_lines(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     results
         .rows
         .iter()
         .try_for_each(|row| write_safely(out, &serde_json::to_string(&revealed(task, row))?))
 }
 
-pub fn write_aux(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write_aux(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     for row in &results.rows {
         let place = &revealed(task, row).place;
         for (aux, aux_hex) in row.aux.iter().map(|aux| text_or_hex(aux)) {

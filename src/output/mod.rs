@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use star_protocol::Task;
+use star_protocol::{Epoch, Task};
 use star_server::Results;
 
 use crate::files::Output;
@@ -16,6 +16,14 @@ mod table;
 
 pub use grid::Grid;
 pub use json::write_pretty as write_json;
+
+/// What an aggregation has to say.
+pub struct Findings {
+    pub task: Task,
+    pub results: Results,
+    /// The epochs that still take reports.
+    pub provisional: Vec<Epoch>,
+}
 
 /// The formats of commands that print one small summary.
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -48,29 +56,29 @@ impl Presentation {
         Output::open(self.out.as_deref())
     }
 
-    pub fn write(&self, out: Output, task: &Task, results: &Results) -> Result<()> {
+    pub fn write(&self, out: Output, findings: &Findings) -> Result<()> {
         let format =
             self.format.or_else(|| by_extension(self.out.as_deref()?)).unwrap_or(Format::Table);
         let on_terminal = out.is_terminal();
         out.finish(|out| match format {
-            Format::Table => table::write(out, task, results),
-            Format::Json => json::write(out, task, results),
-            Format::Jsonl => json::write_lines(out, task, results),
-            Format::Csv => csv::write(out, task, results, on_terminal),
+            Format::Table => table::write(out, findings),
+            Format::Json => json::write(out, findings),
+            Format::Jsonl => json::write_lines(out, findings),
+            Format::Csv => csv::write(out, findings, on_terminal),
         })?;
         // These two formats hold rows alone, and evictions must not pass unseen.
         if matches!(format, Format::Jsonl | Format::Csv) {
-            let _ = table::write_ledger(&mut std::io::stderr(), task, results);
+            let _ = table::write_ledger(&mut std::io::stderr(), findings);
         }
         Ok(())
     }
 }
 
 /// One record for each report that was counted in the last layer.
-pub fn write_aux(out: Output, path: &Path, task: &Task, results: &Results) -> Result<()> {
+pub fn write_aux(out: Output, path: &Path, findings: &Findings) -> Result<()> {
     out.finish(|out| match by_extension(path) {
-        Some(Format::Csv) => csv::write_aux(out, task, results),
-        _ => json::write_aux(out, task, results),
+        Some(Format::Csv) => csv::write_aux(out, findings),
+        _ => json::write_aux(out, findings),
     })
 }
 

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use star_protocol::Task;
-use star_server::{Ledger, Results, Row};
+use star_server::{Ledger, Row};
 
-use super::{Grid, epoch_start};
+use super::{Findings, Grid, epoch_start};
 use crate::terminal::{escape, grouped};
 
-pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     let spec = task.spec();
     let (name, threshold) = (escape(&spec.name), spec.threshold);
     if results.rows.is_empty() {
@@ -17,7 +17,8 @@ pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<
     let layers: Vec<_> = spec.layers.iter().map(|layer| layer.name.as_str()).collect();
     for rows in results.rows.chunk_by(|a, b| a.epoch == b.epoch) {
         let (epoch, start) = (rows[0].epoch, epoch_start(task, &rows[0]));
-        writeln!(out, "{name}: epoch {epoch} from {start}, threshold {threshold}\n")?;
+        let state = if findings.provisional.contains(&epoch) { " (provisional)" } else { "" };
+        writeln!(out, "{name}: epoch {epoch}{state} from {start}, threshold {threshold}\n")?;
         let revealed: u64 =
             rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
         let total = revealed + results.hidden_in(epoch);
@@ -27,7 +28,7 @@ pub fn write(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<
         tree.grid.write(out)?;
         writeln!(out)?;
     }
-    write_ledger(out, task, results)
+    write_ledger(out, findings)
 }
 
 struct Tree {
@@ -69,7 +70,8 @@ fn label(value: &str) -> String {
     if misleading { format!("\"{value}\"") } else { value.to_owned() }
 }
 
-pub fn write_ledger(out: &mut dyn Write, task: &Task, results: &Results) -> io::Result<()> {
+pub fn write_ledger(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { task, results, .. } = findings;
     type Line = (&'static str, &'static str, fn(&Ledger) -> u64);
     const LINES: [Line; 8] = [
         ("received", "", |l| l.received),

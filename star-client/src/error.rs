@@ -43,6 +43,9 @@ pub enum Error {
         /// What was wrong.
         cause: voprf::Error,
     },
+    /// A measurement does not fit the task.
+    #[error(transparent)]
+    Measurement(#[from] star_protocol::MeasurementError),
     /// The caller broke a rule of the API.
     #[error("{0}")]
     Misuse(&'static str),
@@ -50,6 +53,14 @@ pub enum Error {
     #[cfg(feature = "http")]
     #[error(transparent)]
     Http(#[from] crate::HttpError),
+    /// The outbox cannot be read or written.
+    #[cfg(feature = "http")]
+    #[error(transparent)]
+    Outbox(#[from] crate::OutboxError),
+    /// The blocking client could not start its thread.
+    #[cfg(feature = "http")]
+    #[error("cannot start a thread for the request: {0}")]
+    Runtime(std::io::Error),
 }
 
 impl Error {

@@ -1,8 +1,10 @@
 //! The STAR client: a measurement in, a report out.
 //!
+//! Applications use `Client` or `blocking::Client`, from the `http` feature (default). They keep
+//! reports in a durable outbox, and send each when it is safe to.
+//!
 //! The core does no I/O and runs in constant time. [`EpochKeys`] checks the randomness servers'
-//! keys against the task's pins, and [`PendingReport`] turns their answers into a report. The
-//! `http` feature (default) adds a transport that carries those messages.
+//! keys against the task's pins, and [`PendingReport`] turns their answers into a report:
 //!
 //! ```
 //! use star_client::{EpochKeys, PendingReport};
@@ -30,14 +32,24 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "http")]
+pub mod blocking;
+#[cfg(feature = "http")]
+mod client;
 mod coins;
 mod error;
+#[cfg(feature = "http")]
+mod outbox;
 mod report;
 #[cfg(feature = "http")]
 mod transport;
 
+#[cfg(feature = "http")]
+pub use client::{Client, Flushed, Outcome};
 pub use coins::{CoinsRequest, EpochKeys};
 pub use error::Error;
+#[cfg(feature = "http")]
+pub use outbox::{OutboxError, OutboxErrorKind};
 pub use report::{PendingReport, seal_with_coins};
 #[cfg(feature = "http")]
 pub use transport::{HttpError, Transport};

@@ -15,10 +15,15 @@ use crate::{EpochKeys, Error, PendingReport};
 const LARGEST_ANSWER: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+pub(crate) const NO_COLLECTOR: Error = Error::Misuse(
+    "the task names no collector; add `collector = \"URL\"` near the top of its file",
+);
+
 /// Makes one task's requests. It sends no cookie or user agent, and follows no redirect.
 #[derive(Clone, Debug)]
 pub struct Transport {
     task: Task,
+    tls: rustls::ClientConfig,
     http: reqwest::Client,
 }
 
@@ -79,24 +84,32 @@ impl Transport {
 
     /// Trusts only the certificate authorities in `pem`, if it is given.
     pub fn with_roots(task: &Task, pem: Option<&[u8]>) -> Result<Self, Error> {
-        let spec = task.spec();
-        let urls = spec.randomness.iter().map(|server| &server.url).chain(&spec.collector);
-        let urls: Vec<_> = urls.filter_map(|url| Url::parse(url).ok()).collect();
-        let uses_tls = urls.iter().any(|url| url.scheme() == "https");
+        let uses_tls = urls(task).any(|url| url.scheme() == "https");
+        Self::with_tls(task, tls(uses_tls, pem).map_err(|error| HttpError::Tls(error.to_string()))?)
+    }
+
+    fn with_tls(task: &Task, tls: rustls::ClientConfig) -> Result<Self, Error> {
         let mut builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(
-                tls(uses_tls, pem).map_err(|e| HttpError::Tls(e.to_string()))?,
-            )
+            .tls_backend_preconfigured(tls.clone())
             .redirect(reqwest::redirect::Policy::none())
             // Below the servers' idle timeout, so that a request does not race a close.
             .pool_idle_timeout(Duration::from_secs(5))
             .timeout(TIMEOUT);
         // A proxy's loopback is not ours.
-        if urls.iter().all(is_loopback) {
+        if urls(task).all(|url| is_loopback(&url)) {
             builder = builder.no_proxy();
         }
         let http = builder.build().map_err(|error| HttpError::Tls(innermost(&error)))?;
-        Ok(Self { task: task.clone(), http })
+        Ok(Self { task: task.clone(), tls, http })
+    }
+
+    /// A transport that shares no connection with this one.
+    pub(crate) fn unlinked(&self) -> Result<Self, Error> {
+        Self::with_tls(&self.task, self.tls.clone())
+    }
+
+    pub(crate) fn task(&self) -> &Task {
+        &self.task
     }
 
     /// Fetches and verifies each randomness server's current key.
@@ -134,8 +147,7 @@ impl Transport {
     /// Uploads reports laid end to end. Success means that the collector has them on disk.
     pub async fn upload(&self, reports: Vec<u8>) -> Result<(), Error> {
         let collector = self.task.spec().collector.as_ref();
-        let url =
-            join(collector.ok_or(Error::Misuse("the task names no collector"))?, "v1/reports");
+        let url = join(collector.ok_or(NO_COLLECTOR)?, "v1/reports");
         let request = self.http.post(&url).header(header::CONTENT_TYPE, REPORTS).body(reports);
         // A captive portal answers 200 to anything, and must not make the client drop its report.
         match send(request, &url).await? {
@@ -170,6 +182,11 @@ fn tls(
     // A session ticket would let a server link this client's connections.
     config.resumption = rustls::client::Resumption::disabled();
     Ok(config)
+}
+
+fn urls(task: &Task) -> impl Iterator<Item = Url> {
+    let servers = task.spec().randomness.iter().map(|server| &server.url);
+    servers.chain(&task.spec().collector).filter_map(|url| Url::parse(url).ok())
 }
 
 fn is_loopback(url: &Url) -> bool {

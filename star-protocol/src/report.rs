@@ -209,7 +209,6 @@ impl Header {
 
 /// A borrowed report whose length and header have been checked.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Report<'a> {
     /// Its epoch and id.
     pub header: Header,

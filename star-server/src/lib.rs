@@ -2,7 +2,8 @@
 //!
 //! Every share of a revealed group is checked, every report is booked in a ledger, and the result
 //! depends on the reports alone, not on their order or on the number of threads. The work runs on
-//! the current rayon pool.
+//! the current rayon pool. The `collector` feature adds the server that receives reports and the
+//! store that keeps them; `postgres` adds PostgreSQL to that store.
 //!
 //! ```
 //! use star_server::Aggregator;
@@ -28,5 +29,13 @@
 #![forbid(unsafe_code)]
 
 mod aggregator;
+#[cfg(feature = "collector")]
+mod collector;
+#[cfg(feature = "collector")]
+mod store;
 
 pub use aggregator::{Aggregator, Input, Ledger, Results, Row};
+#[cfg(feature = "collector")]
+pub use collector::Collector;
+#[cfg(feature = "collector")]
+pub use store::{EpochState, EpochStatus, Location, Store, StoreError, StoreErrorKind};

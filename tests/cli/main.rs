@@ -1,8 +1,11 @@
 //! The real `star` binary, run as a user runs it.
 
 mod commands;
+mod deployment;
 mod input;
+mod operations;
 mod output;
 mod pipeline;
 mod real_data;
+mod servers;
 mod support;

@@ -2,6 +2,9 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 /// A temporary folder in which commands run.
@@ -92,22 +95,33 @@ impl Sandbox {
         self.ok(&format!("simulate --task t --key t/randomness.key {arguments}"))
     }
 
-    /// `star serve`, once it is listening. Its log is appended to `server.log`.
     #[track_caller]
     pub fn serve(&self, arguments: &str) -> Served {
+        self.start(&mut self.command(&format!("serve {arguments}")))
+    }
+
+    /// A server, once it is listening. Its log is appended to `server.log`.
+    #[track_caller]
+    pub fn start(&self, command: &mut Command) -> Served {
         let log = std::fs::File::options()
             .create(true)
             .append(true)
             .open(self.path("server.log"))
             .unwrap();
-        let mut command = self.command(&format!("serve {arguments}"));
         let mut served = Served {
             child: command.stdout(Stdio::piped()).stderr(log).spawn().unwrap(),
             url: String::new(),
         };
         BufReader::new(served.child.stdout.take().unwrap()).read_line(&mut served.url).unwrap();
-        assert!(served.url.pop().is_some(), "star serve {arguments}\n{}", self.text("server.log"));
+        assert!(served.url.pop().is_some(), "{command:?}\n{}", self.text("server.log"));
         served
+    }
+
+    /// Writes `cert.pem` and `key.pem`, for 127.0.0.1.
+    pub fn certificate(&self) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        self.write("cert.pem", made.cert.pem());
+        self.write("key.pem", made.signing_key.serialize_pem());
     }
 
     /// Replaces text in the task file.
@@ -131,10 +145,38 @@ impl Ran {
     }
 }
 
-impl Drop for Served {
-    fn drop(&mut self) {
+impl Served {
+    /// With SIGKILL.
+    pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// A port below those that the system hands out, so that it is still free after a restart.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || {
+        (20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000)
+            as u16
+    };
+    std::iter::repeat_with(next)
+        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

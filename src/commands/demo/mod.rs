@@ -1,26 +1,30 @@
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use randomness_server::{AddressLimit, Keyring, Schedule};
 use star_client::Transport;
 use star_protocol::{
     CurveName, EpochLength, Measurement, RandomnessSpec, Scheme, Task, TaskSpec, Threshold,
 };
-use star_server::Aggregator;
+use star_server::{Aggregator, Collector, Location, Store};
 use star_service::{Clock, Config, Server};
 use tokio::runtime::Runtime;
 
 use crate::args::{self, Layer, Threads, usage};
-use crate::output::Presentation;
+use crate::output::{Findings, Presentation};
 use crate::simulation::{Behaviour, Clients, OverHttp};
 use crate::terminal::{self, counted, grouped};
+use crate::upload::Uploader;
 use crate::{files, input};
 
 mod population;
 mod telemetry;
 
 use population::Population;
+
+/// The demo uploads many reports at once, to be quick. Real clients send one a request.
+const UPLOAD_BYTES: usize = 512 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,10 +66,11 @@ pub fn run(mut args: Args) -> Result<()> {
         }
     };
 
+    // Declared first, so that it outlives the runtime and the collector in it.
+    let folder = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
     // The clock stands still, so that a run across midnight stays in one epoch.
     let (runtime, clock) = (Runtime::new()?, Clock::stopped_at(SystemTime::now()));
-    let randomness_spec = start_randomness_server(&runtime, &clock)?;
-    let servers = vec![randomness_spec];
+    let (servers, listener) = (vec![start_randomness_server(&runtime, &clock)?], listen(&runtime)?);
     let mut spec = TaskSpec::new(
         population.name(),
         args.threshold,
@@ -73,23 +78,34 @@ pub fn run(mut args: Args) -> Result<()> {
         servers,
         &mut rand::rng(),
     );
-    (spec.curve, spec.scheme) = (args.curve, args.scheme);
+    (spec.curve, spec.scheme, spec.collector) = (args.curve, args.scheme, Some(listener.url()));
     let task = Task::new(spec).map_err(usage)?;
     let simulator = args.behaviour.simulator(&task)?;
-    terminal::say(format_args!("Randomness server: {}", task.spec().randomness[0].url));
+    terminal::say(format_args!(
+        "Randomness server on {}, collector on {}",
+        task.spec().randomness[0].url,
+        listener.url()
+    ));
+    let location = Location::new(folder.path().join("store"));
+    let mut collector = Collector::new(Store::open_or_create(&location, &task)?);
+    collector.clock = clock.clone();
+    runtime.spawn(collector.serve(listener, std::future::pending()));
 
-    let (start, report_len) = (Instant::now(), task.layout().report_len());
-    let randomness = OverHttp {
-        transport: Transport::new(&task)?,
-        runtime: runtime.handle().clone(),
-        clock,
-        epoch: None,
-    };
+    let (start, report_len, transport) =
+        (Instant::now(), task.layout().report_len(), Transport::new(&task)?);
+    let mut uploader = Uploader::new(
+        transport.clone(),
+        runtime.handle().clone(),
+        8,
+        UPLOAD_BYTES.div_ceil(report_len),
+    );
+    let randomness = OverHttp { transport, runtime: runtime.handle().clone(), clock, epoch: None };
     let (mut aggregator, bar) =
-        (Aggregator::new(&task), terminal::progress("Making reports", None));
+        (Aggregator::new(&task), terminal::progress("Sending reports", None));
     let mut deliver = |reports: Vec<u8>| {
-        bar.inc(aggregator.add(&reports).reports);
-        Ok(())
+        bar.inc((reports.len() / report_len) as u64);
+        // What the collector refuses is booked too, so that the ledger accounts for every client.
+        uploader.send(&task, &reports).map(|refused| _ = aggregator.add(&refused))
     };
     let mut clients = Clients::new(&task, simulator, &randomness, &mut deliver);
     population
@@ -103,19 +119,25 @@ pub fn run(mut args: Args) -> Result<()> {
         grouped(report_len as u64),
         start.elapsed().as_secs_f64(),
     ));
+    terminal::say(format_args!("Collector: {}", uploader.totals()));
 
-    let start = Instant::now();
+    let (start, mut store) = (Instant::now(), Store::open(&location, Some(&task))?);
+    store.epochs()?.iter().try_for_each(|status| store.read_into(status, &mut aggregator))?;
     let results = aggregator.finish();
     terminal::say(format_args!("Aggregator: {:.2} s", start.elapsed().as_secs_f64()));
     terminal::say("");
-    args.presentation.write(out, &task, &results)
+    args.presentation.write(out, &Findings { task, results, provisional: Vec::new() })
+}
+
+fn listen(runtime: &Runtime) -> Result<Server> {
+    Ok(runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into())))?)
 }
 
 /// The server runs until the runtime is dropped.
 fn start_randomness_server(runtime: &Runtime, clock: &Clock) -> Result<RandomnessSpec> {
     let today = EpochLength::DAY.epoch_at(clock.now());
     let schedule = Schedule::generate(EpochLength::DAY, today, 64, &mut rand::rng())?;
-    let server = runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into())))?;
+    let server = listen(runtime)?;
     let spec = RandomnessSpec::new(server.url(), schedule.pin());
     let keyring = Keyring::in_memory(schedule, clock.clone());
     runtime.spawn(randomness_server::serve(

@@ -8,7 +8,7 @@ use star_protocol::{Epoch, Task};
 
 use super::reveal::Entry;
 
-const ID_LEN: usize = 16;
+pub(super) const ID_LEN: usize = 16;
 /// A group grows by segments, not by reallocation, and they stop doubling at this size.
 const LARGEST_SEGMENT: usize = 1 << 20;
 
@@ -94,11 +94,7 @@ impl Intake {
             Slot::Occupied(_) => return Err(ReportError::Tag),
             Slot::Vacant(slot) => {
                 report.check_tag(task)?;
-                slot.insert(Group {
-                    commitment: report.commitment.into(),
-                    segments: Vec::new(),
-                    len: 0,
-                })
+                slot.insert(Group::new(report.commitment))
             }
         };
         group.push(report.header.id, report.body);
@@ -123,6 +119,10 @@ impl Intake {
 }
 
 impl Group {
+    pub(super) fn new(commitment: &[u8]) -> Self {
+        Self { commitment: commitment.into(), segments: Vec::new(), len: 0 }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -137,7 +137,7 @@ impl Group {
         (&self.commitment, entries)
     }
 
-    fn push(&mut self, id: ReportId, body: &[u8]) {
+    pub(super) fn push(&mut self, id: ReportId, body: &[u8]) {
         let record_len = ID_LEN + body.len();
         if self.segments.last().is_none_or(|last| last.capacity() - last.len() < record_len) {
             let records = self.len.min(LARGEST_SEGMENT / record_len).max(1);

@@ -10,12 +10,16 @@ use star_protocol::{Epoch, Task, with_curve};
 mod intake;
 mod results;
 mod reveal;
+#[cfg(feature = "collector")]
+mod stored;
 
 pub use intake::Input;
 use intake::Intake;
 use results::Tally;
 pub use results::{Ledger, Results, Row};
 use reveal::Revealer;
+#[cfg(feature = "collector")]
+pub(crate) use stored::StoredEpoch;
 
 /// Input is read in blocks of about this size, which stay in the second-level cache.
 const BLOCK: usize = 128 << 10;

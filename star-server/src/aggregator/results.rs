@@ -102,7 +102,7 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn hide(&mut self, epoch: Epoch, depth: usize, reports: u64) {
         self.ledger(depth).hidden += reports;
-        if depth == 0 {
+        if depth == 0 && reports > 0 {
             *self.hidden.entry(epoch).or_default() += reports;
         }
     }

@@ -1,0 +1,148 @@
+use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use star_client::{Flushed, Outcome, blocking};
+use star_protocol::{Measurement, Task};
+use star_service::rfc3339;
+
+use crate::args::{Trust, usage};
+use crate::files::TaskPath;
+use crate::terminal::{self, counted};
+
+const LARGEST_INPUT: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskPath,
+    /// The folder where this client's reports wait
+    #[arg(long, value_name = "PATH", env = "STAR_OUTBOX")]
+    outbox: PathBuf,
+    /// One value for each layer. With none, standard input is read: one measurement a line, with
+    /// tabs between its values
+    #[arg(value_name = "VALUE", allow_negative_numbers = true)]
+    values: Vec<String>,
+    /// Auxiliary data, readable once the value is revealed
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    aux: String,
+    /// Report nothing new; only send what is due
+    #[arg(long, conflicts_with_all = ["values", "aux"])]
+    flush: bool,
+    /// Stay until every report has been sent or has expired
+    #[arg(long)]
+    wait: bool,
+    /// Switch this outbox off, and discard what waits in it. It then makes no request
+    #[arg(long, conflicts_with_all = ["values", "aux", "flush", "wait", "on"])]
+    off: bool,
+    /// Switch this outbox on again
+    #[arg(long, conflicts_with_all = ["values", "aux", "flush", "wait"])]
+    on: bool,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let task = args.task.load()?;
+    let client = star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+    let client = blocking::Client::from(client);
+    if args.on || args.off {
+        let discarded = counted(client.set_enabled(args.on)? as u64, "waiting report");
+        terminal::say(if args.on {
+            "Reporting is on.".into()
+        } else {
+            format!("Reporting is off; discarded {discarded}.")
+        });
+        return Ok(());
+    }
+
+    let measurements = measurements(&args, &task)?;
+    let sealed = measurements.iter().try_for_each(|values| {
+        terminal::say(match client.report(values, args.aux.as_bytes())? {
+            Outcome::Queued { epoch, .. } => format!("Sealed a report for epoch {epoch}."),
+            Outcome::Off => "Not reported: reporting is off. --on switches it on.".into(),
+            _ => format!(
+                "Not reported: the task allows {} an epoch.",
+                counted(task.spec().reports_per_epoch.into(), "report")
+            ),
+        });
+        anyhow::Ok(())
+    });
+    // Older reports can go even when the randomness server is down.
+    describe(if args.wait && sealed.is_ok() { client.drain()? } else { client.flush()? });
+    sealed
+}
+
+/// All of them are checked before any is sealed.
+fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
+    let trimmed = |values: &mut dyn Iterator<Item = &str>| {
+        values.map(|value| value.trim().to_owned()).collect::<Vec<_>>()
+    };
+    if !args.values.is_empty() {
+        let values = trimmed(&mut args.values.iter().map(String::as_str));
+        Measurement::new(task, &values, args.aux.as_bytes()).map_err(|error| match error {
+            star_protocol::MeasurementError::LayerCount { .. } => {
+                usage(format!("{error}; give one for each layer"))
+            }
+            _ => anyhow::anyhow!("{error}; shorten it"),
+        })?;
+        return Ok(vec![values]);
+    }
+    if args.flush || std::io::stdin().is_terminal() {
+        return Ok(Vec::new());
+    }
+
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .take(LARGEST_INPUT + 1)
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
+    let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if garbled || bytes.len() as u64 > LARGEST_INPUT || text.contains('\0') {
+        bail!(
+            "standard input must be UTF-8 text of at most 1 MiB; for a table of clients, use `star simulate`"
+        );
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let lines: Vec<_> =
+        (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
+    let layers = task.layout().layers();
+    let rows: Vec<_> = match layers {
+        1 => lines.iter().map(|&(number, line)| (number, vec![line.trim().to_owned()])).collect(),
+        // One measurement, with a line for each layer.
+        _ if lines.len() == layers && !text.contains('\t') => {
+            vec![(1, trimmed(&mut lines.iter().map(|line| line.1)))]
+        }
+        _ => lines.iter().map(|&(number, line)| (number, trimmed(&mut line.split('\t')))).collect(),
+    };
+    for (number, values) in &rows {
+        if let Err(error) = Measurement::new(task, values, args.aux.as_bytes()) {
+            bail!(
+                "standard input, line {number}: {error}; give values that fit, with tabs between them"
+            );
+        }
+    }
+    Ok(rows.into_iter().map(|(_, values)| values).collect())
+}
+
+fn describe(flushed: Flushed) {
+    if let Some(error) = flushed.failure {
+        terminal::warn(format_args!("an upload failed: {error}"));
+    }
+    if flushed.expired > 0 {
+        terminal::warn(format_args!(
+            "dropped {} that expired unsent",
+            counted(flushed.expired as u64, "report")
+        ));
+    }
+    let next = flushed
+        .next_due
+        .map(|due| format!("; run this again after {}", rfc3339(due.max(SystemTime::now()))));
+    terminal::say(format_args!(
+        "Sent {}, {} waiting{}.",
+        flushed.sent,
+        flushed.waiting,
+        next.unwrap_or_default()
+    ));
+}

@@ -1,0 +1,133 @@
+use std::fs::OpenOptions;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::Assign;
+use rusqlite::{CachedStatement, Connection, OpenFlags, ToSql, params_from_iter};
+
+use super::database::{Cell, Database, Failure, Param, Row};
+
+/// In WAL mode readers and the writer do not block each other, and FULL syncs the log at each
+/// commit. `fullfsync` is what that takes on macOS. `secure_delete` zeroes what a purge frees.
+const SETTINGS: &str =
+    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+    PRAGMA journal_size_limit = 67108864;";
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Sqlite(Connection);
+
+pub(super) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Failure> {
+    // An absolute path is never taken for `:memory:` or a `file:` URI.
+    let io_error = |error| {
+        Failure::Database(format!("{error}; give a file in a folder that you can write to"))
+    };
+    let path = std::path::absolute(path).map_err(io_error)?;
+    if !path.exists() {
+        if !create {
+            return Err(Failure::Missing);
+        }
+        // SQLite gives its log the permissions of the file.
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.append(true).create(true).open(&path).map_err(io_error)?;
+    }
+    let mut database = Sqlite(Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?);
+    database.0.busy_timeout(BUSY_TIMEOUT)?;
+    database.0.execute_batch(SETTINGS)?;
+    // Another program's database is left exactly as it is.
+    if !database.has_schema()?
+        && !database
+            .query("SELECT 1 FROM sqlite_schema WHERE name NOT LIKE '%star_%'", &[])?
+            .is_empty()
+    {
+        return Err(Failure::Missing);
+    }
+    if create {
+        database.query("PRAGMA journal_mode = WAL", &[])?;
+    }
+    Ok(Box::new(database))
+}
+
+impl Sqlite {
+    fn prepare(&self, sql: &str) -> rusqlite::Result<CachedStatement<'_>> {
+        // SQLite numbers `$1` by where it first appears, and `?1` by its digits.
+        self.0.prepare_cached(&sql.replace('$', "?"))
+    }
+}
+
+impl Database for Sqlite {
+    fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, Failure> {
+        Ok(self.prepare(sql)?.execute(params_from_iter(params))? as u64)
+    }
+
+    fn query(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>, Failure> {
+        let mut statement = self.prepare(sql)?;
+        let columns = statement.column_count();
+        let cell = |value| match value {
+            Ok(rusqlite::types::Value::Integer(number)) => Cell::Int(number),
+            Ok(rusqlite::types::Value::Blob(bytes)) => Cell::Bytes(bytes),
+            _ => Cell::Other,
+        };
+        let rows = statement.query_map(params_from_iter(params), |row| {
+            Ok(Row((0..columns).map(|i| cell(row.get(i))).collect()))
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    fn begin(&mut self) -> Result<(), Failure> {
+        self.execute("BEGIN IMMEDIATE", &[]).map(drop)
+    }
+
+    fn lock_schema(&mut self) -> Result<(), Failure> {
+        // A writing transaction already excludes every other.
+        Ok(())
+    }
+
+    fn has_schema(&mut self) -> Result<bool, Failure> {
+        Ok(!self.query("SELECT 1 FROM sqlite_schema WHERE name = 'star_meta'", &[])?.is_empty())
+    }
+
+    fn is_lost(&self) -> bool {
+        // A rollback failed. Closing the connection completes it.
+        !self.0.is_autocommit()
+    }
+
+    fn scrub(&mut self) -> Result<(), Failure> {
+        // Uploads must not wait for a long reader. If one is there, later commits overwrite the log.
+        self.0.busy_timeout(Duration::from_millis(100))?;
+        let emptied = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
+        self.0.busy_timeout(BUSY_TIMEOUT)?;
+        emptied.map(drop)
+    }
+
+    fn copy_to(&mut self, empty_file: &Path) -> Result<(), Failure> {
+        let path = std::path::absolute(empty_file)
+            .ok()
+            .and_then(|path| path.into_os_string().into_string().ok());
+        let path = path.ok_or_else(|| Failure::Database("the copy's path must be UTF-8".into()))?;
+        Ok(self.0.execute("VACUUM INTO ?1", [path]).map(drop)?)
+    }
+}
+
+impl ToSql for Param<'_> {
+    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Self::Int(number) => number.to_sql(slot),
+            Self::Bytes(bytes) => bytes.to_sql(slot),
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::NotADatabase) => Self::Missing,
+            Some(rusqlite::ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
+            _ => Self::Database(error.to_string()),
+        }
+    }
+}

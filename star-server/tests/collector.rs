@@ -1,0 +1,315 @@
+//! The real collector and its store, with a clock that the tests set.
+//!
+//! They use SQLite, or PostgreSQL when `scripts/with-postgres` has set `STAR_TEST_POSTGRES`.
+
+use std::time::{Duration, SystemTime};
+
+use star_client::{Error, Transport};
+use star_protocol::http::Refusal;
+use star_protocol::{Epoch, LayerSpec, Measurement, Scheme, Task, Threshold};
+use star_server::{Aggregator, Collector, EpochState, Location, Results, Store, StoreErrorKind};
+use star_service::{Clock, Config, Server};
+use star_simulator::{Corruption, Kind, Trial};
+use tokio::runtime::Runtime;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+struct Fixture {
+    runtime: Runtime,
+    trial: Trial,
+    clock: Clock,
+    store: String,
+    _folder: tempfile::TempDir,
+}
+
+fn trial(threshold: usize, scheme: Scheme) -> Trial {
+    Trial::new(Threshold::new(threshold).unwrap(), vec![LayerSpec::new("value", 64)], |spec| {
+        spec.scheme = scheme
+    })
+    .unwrap()
+}
+
+fn execute(store: &str, sql: &str) {
+    #[cfg(feature = "postgres")]
+    if store.starts_with("postgres://") {
+        return postgres::Client::connect(store, postgres::NoTls)
+            .unwrap()
+            .batch_execute(sql)
+            .unwrap();
+    }
+    let connection = rusqlite::Connection::open(store).unwrap();
+    connection
+        .busy_timeout(Duration::from_secs(10))
+        .and_then(|()| connection.execute_batch(sql))
+        .unwrap();
+}
+
+impl Fixture {
+    fn new(threshold: usize, scheme: Scheme) -> Self {
+        let (folder, trial) = (tempfile::tempdir().unwrap(), trial(threshold, scheme));
+        let mut store = folder.path().join("store").display().to_string();
+        if let Ok(server) = std::env::var("STAR_TEST_POSTGRES") {
+            let database = format!("test_{}", rand::random::<u64>());
+            execute(&format!("{server}/postgres"), &format!("CREATE DATABASE {database}"));
+            store = format!("{server}/{database}");
+        }
+        let clock = Clock::stopped_at(trial.task().spec().epoch_length.start(Trial::EPOCH));
+        Self { runtime: Runtime::new().unwrap(), trial, clock, store, _folder: folder }
+    }
+
+    fn open(&self) -> Store {
+        Store::open_or_create(&Location::new(&self.store), self.trial.task()).unwrap()
+    }
+
+    /// Starts one more collector on the store, and gives a client of it.
+    fn collector(&self, retention: Option<Duration>) -> Transport {
+        let server =
+            self.runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into()))).unwrap();
+        let mut spec = self.trial.task().spec().clone();
+        spec.collector = Some(server.url());
+        let mut collector = Collector::new(self.open());
+        (collector.clock, collector.retention) = (self.clock.clone(), retention);
+        self.runtime.spawn(collector.serve(server, std::future::pending()));
+        Transport::new(&Task::new(spec).unwrap()).unwrap()
+    }
+
+    fn reports(&self, count: usize, corruptions: &[Corruption]) -> Vec<u8> {
+        let values = ["a", "b", "a", "c", "a"]
+            .map(|v| Measurement::new(self.trial.task(), &[v], b"").unwrap());
+        self.trial
+            .reports(
+                &values.iter().cycle().take(count).collect::<Vec<_>>(),
+                corruptions,
+                rand::random(),
+            )
+            .unwrap()
+    }
+
+    fn upload(&self, collector: &Transport, bytes: &[u8]) -> Result<(), Refusal> {
+        self.runtime.block_on(collector.upload(bytes.to_vec())).map_err(|error| match error {
+            Error::Http(error) => error.refusal().unwrap(),
+            error => panic!("{error}"),
+        })
+    }
+
+    fn aggregate(&self) -> Result<Results, StoreErrorKind> {
+        let (mut store, mut aggregator) = (self.open(), Aggregator::new(self.trial.task()));
+        for status in store.epochs().unwrap() {
+            store.read_into(&status, &mut aggregator).map_err(|error| error.kind)?;
+        }
+        Ok(aggregator.finish())
+    }
+
+    fn window_end(&self) -> SystemTime {
+        self.trial.task().sealed_at(Trial::EPOCH)
+    }
+
+    fn state(&self) -> EpochState {
+        self.open().epochs().unwrap()[0].state
+    }
+
+    fn wait_for(&self, state: EpochState) {
+        let reached = (0..400).any(|_| {
+            self.state() == state || (std::thread::sleep(Duration::from_millis(50)), false).1
+        });
+        assert!(reached, "the epoch never became {state:?}");
+    }
+}
+
+#[test]
+fn concurrent_uploads_to_two_collectors_aggregate_as_their_file_does() {
+    for scheme in Scheme::ALL {
+        let fixture = Fixture::new(10, scheme);
+        let kinds = [Kind::Share, Kind::Replay, Kind::Value, Kind::Shadow];
+        let reports =
+            fixture.reports(3000, &kinds.map(|kind| Corruption::new(kind, 0.02).unwrap()));
+        let (collectors, len) = (
+            [fixture.collector(None), fixture.collector(None)],
+            fixture.trial.task().layout().report_len(),
+        );
+        let (singly, together) = reports.split_at(300 * len);
+        let bodies = singly.chunks(len).chain([together]).zip(collectors.iter().cycle());
+        let uploads: Vec<_> = bodies
+            .map(|(body, collector)| (body.to_vec(), collector.clone()))
+            .map(|(body, collector)| {
+                fixture.runtime.spawn(async move { collector.upload(body).await })
+            })
+            .collect();
+        // Reading part-way sees some consistent state.
+        assert!(fixture.aggregate().unwrap().ledger[0].received <= 3240);
+        uploads.into_iter().for_each(|upload| fixture.runtime.block_on(upload).unwrap().unwrap());
+
+        let mut from_file = Aggregator::new(fixture.trial.task());
+        from_file.add(&reports);
+        assert_eq!(fixture.aggregate().unwrap(), from_file.finish());
+    }
+}
+
+#[test]
+fn a_retry_succeeds_and_is_counted_once() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let (collector, reports) = (fixture.collector(None), fixture.reports(10, &[]));
+    assert_eq!([(); 3].map(|()| fixture.upload(&collector, &reports)), [Ok(()); 3]);
+    let ledger = fixture.aggregate().unwrap().ledger[0];
+    assert_eq!((ledger.counted, ledger.duplicate), (10, 20));
+}
+
+#[test]
+fn an_upload_with_any_bad_report_is_refused_whole() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let (collector, good) = (fixture.collector(None), fixture.reports(2, &[]));
+    let len = good.len() / 2;
+    let edited = |at: std::ops::Range<usize>, byte: u8| {
+        let mut bytes = good.clone();
+        bytes[len..][at].fill(byte);
+        bytes
+    };
+    let cases = [
+        ("nothing", Vec::new(), Refusal::Malformed),
+        ("a torn tail", good[..2 * len - 1].to_vec(), Refusal::Malformed),
+        ("a later version", edited(0..1, 2), Refusal::Malformed),
+        ("another task", edited(1..9, 0), Refusal::OtherTask),
+        ("a zero id", edited(13..29, 0), Refusal::Malformed),
+        ("another tag", edited(29..61, 0), Refusal::Malformed),
+        ("another commitment", edited(61..93, 0), Refusal::Malformed),
+        ("an unreduced share", edited(125..157, 0xff), Refusal::Malformed),
+    ];
+    for (case, bytes, refusal) in cases {
+        assert_eq!(fixture.upload(&collector, &bytes), Err(refusal), "{case}");
+    }
+    assert_eq!(fixture.open().epochs().unwrap(), []);
+}
+
+#[test]
+fn only_reports_within_their_window_are_taken_and_sealing_is_for_good() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let (collector, reports, start) =
+        (fixture.collector(None), fixture.reports(5, &[]), fixture.clock.now());
+    for (now, expected) in [
+        (start - 365 * DAY, Err(Refusal::EpochNotStarted)),
+        (start - Duration::from_secs(300), Ok(())),
+        (fixture.window_end() - Duration::from_secs(1), Ok(())),
+        (fixture.window_end(), Err(Refusal::EpochSealed)),
+    ] {
+        fixture.clock.set(now);
+        assert_eq!(fixture.upload(&collector, &reports), expected);
+    }
+    fixture.wait_for(EpochState::Sealed);
+    fixture.clock.set(start);
+    assert_eq!(
+        fixture.upload(&collector, &reports),
+        Err(Refusal::EpochSealed),
+        "after the clock went back"
+    );
+    assert_eq!(fixture.open().epochs().unwrap()[0].reports, 10);
+}
+
+#[test]
+fn an_idle_collector_seals_and_then_purges_but_only_what_was_aggregated() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let collector = fixture.collector(Some(7 * DAY));
+    fixture.upload(&collector, &fixture.reports(5, &[])).unwrap();
+    fixture.open().mark_aggregated(Trial::EPOCH).unwrap();
+    assert_eq!(fixture.state(), EpochState::Open, "a provisional result does not count");
+
+    let (kept_until, mut store) = (fixture.window_end() + 7 * DAY, fixture.open());
+    fixture.clock.set(fixture.window_end());
+    fixture.wait_for(EpochState::Sealed);
+    assert!(!store.purge_step(kept_until + 999 * DAY, Some(DAY)).unwrap());
+    store.mark_aggregated(Trial::EPOCH).unwrap();
+    assert!(!store.purge_step(kept_until - Duration::from_secs(1), Some(7 * DAY)).unwrap());
+    assert!(!store.purge_step(kept_until + 999 * DAY, None).unwrap());
+    assert_eq!(fixture.aggregate().unwrap().ledger[0].received, 5);
+
+    fixture.clock.set(kept_until);
+    fixture.wait_for(EpochState::Purged);
+    assert!(matches!(fixture.aggregate(), Err(StoreErrorKind::Purged(Epoch(20_000)))));
+}
+
+#[test]
+fn a_purge_that_was_cut_short_resumes_and_leaves_no_tag_in_the_file() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let reports = fixture.reports(5, &[]);
+    fixture.upload(&fixture.collector(None), &reports).unwrap();
+    let (mut store, now) = (fixture.open(), fixture.window_end());
+    store.seal_due(now).and_then(|_| store.mark_aggregated(Trial::EPOCH)).unwrap();
+    assert!(store.purge_step(now, Some(Duration::ZERO)).unwrap());
+    let mut store = fixture.open();
+    while store.purge_step(now, None).unwrap() {}
+
+    execute(&fixture.store, "UPDATE star_epochs SET state = 1, batches = 1");
+    assert!(
+        matches!(fixture.aggregate(), Err(StoreErrorKind::Damaged(what)) if what.contains("0 reports are there"))
+    );
+    for file in [fixture.store.clone(), format!("{}-wal", fixture.store)] {
+        assert!(
+            !std::fs::read(file)
+                .unwrap_or_default()
+                .windows(32)
+                .any(|bytes| *bytes == reports[29..61])
+        );
+    }
+}
+
+#[test]
+fn a_damaged_store_is_an_error_and_never_a_smaller_count() {
+    for damage in [
+        "DELETE FROM star_batches WHERE number = 1",
+        "DELETE FROM star_commitments",
+        "UPDATE star_batches SET checksum = checksum / 2 WHERE number = 0",
+        "UPDATE star_batches SET records = substr(records, 2)",
+        "UPDATE star_commitments SET commitment = tag",
+    ] {
+        let fixture = Fixture::new(2, Scheme::Feldman);
+        let collector = fixture.collector(None);
+        (0..3).for_each(|_| fixture.upload(&collector, &fixture.reports(5, &[])).unwrap());
+        execute(&fixture.store, damage);
+        assert!(matches!(fixture.aggregate(), Err(StoreErrorKind::Damaged(_))), "{damage}");
+    }
+}
+
+#[test]
+fn a_missing_store_another_tasks_and_a_newer_schema_are_refused() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let (location, other) = (Location::new(&fixture.store), trial(3, Scheme::Feldman));
+    assert!(matches!(Store::open(&location, None).unwrap_err().kind, StoreErrorKind::Missing));
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| fixture.open())));
+    assert_eq!(Store::open(&location, None).unwrap().task().spec(), fixture.trial.task().spec());
+    assert!(matches!(
+        Store::open_or_create(&location, other.task()).unwrap_err().kind,
+        StoreErrorKind::OtherTask(_)
+    ));
+    execute(&fixture.store, "UPDATE star_meta SET version = 2");
+    assert!(matches!(
+        Store::open_or_create(&location, fixture.trial.task()).unwrap_err().kind,
+        StoreErrorKind::Version(2)
+    ));
+}
+
+#[test]
+fn a_failing_store_is_a_503_and_uploads_work_again_when_it_does() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    let (collector, reports) = (fixture.collector(None), fixture.reports(10, &[]));
+    execute(&fixture.store, "ALTER TABLE star_batches RENAME TO star_elsewhere");
+    assert_eq!(fixture.upload(&collector, &reports), Err(Refusal::Storage));
+    execute(&fixture.store, "ALTER TABLE star_elsewhere RENAME TO star_batches");
+    if fixture.store.starts_with("postgres://") {
+        let others =
+            "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        execute(&fixture.store, &format!("SELECT pg_terminate_backend(pid) {others}"));
+    }
+    assert!((0..5).any(|_| fixture.upload(&collector, &reports).is_ok()));
+    // The commitments of the failed commit must not have been remembered as stored.
+    assert_eq!(fixture.aggregate().unwrap().ledger[0].counted, 10);
+}
+
+#[test]
+fn a_common_values_commitment_is_stored_once() {
+    let fixture = Fixture::new(50, Scheme::Feldman);
+    let collectors = [fixture.collector(None), fixture.collector(None)];
+    collectors
+        .iter()
+        .for_each(|collector| fixture.upload(collector, &fixture.reports(500, &[])).unwrap());
+    let record = 32 + 16 + fixture.trial.task().layout().body_len() as u64;
+    assert_eq!(fixture.open().epochs().unwrap()[0].bytes, 1000 * record + 3 * (32 + 1600));
+}
