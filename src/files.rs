@@ -89,6 +89,21 @@ pub fn keep_apart(outputs: &[&Option<PathBuf>], inputs: &[PathBuf]) -> Result<()
     Ok(())
 }
 
+fn irreplaceable(path: &Path) -> Option<&'static str> {
+    let mut start = Vec::new();
+    File::open(Some(path).filter(|path| path.is_file())?)
+        .ok()?
+        .take(1024)
+        .read_to_end(&mut start)
+        .ok()?;
+    let is_key = start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"seed = \""));
+    if start.starts_with(b"SQLite format 3\0") {
+        Some("a database")
+    } else {
+        is_key.then_some("a randomness key")
+    }
+}
+
 /// A device or a pipe, which must be written to and not replaced.
 fn is_special(path: &Path) -> bool {
     path.starts_with("/dev/fd")
@@ -135,6 +150,12 @@ impl Output {
         let Some(path) = path.filter(|path| !is_dash(path)) else {
             return Ok(Self { name: "standard output".into(), sink: stream(io::stdout()) });
         };
+        if let Some(what) = irreplaceable(path) {
+            return Err(usage(format!(
+                "{} is {what}, and is never overwritten; write to another file",
+                path.display()
+            )));
+        }
         let sink = if is_special(path) {
             File::options().append(true).open(path).map(stream)
         } else {

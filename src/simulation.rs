@@ -21,7 +21,7 @@ pub struct Behaviour {
     /// commitment, replay, shadow, hijack
     #[arg(long, value_name = "KIND=FRACTION", value_parser = args::corruption)]
     pub corrupt: Vec<Corruption>,
-    /// Make the run repeatable
+    /// Make the run repeatable. Two runs with one seed and one input are replays of each other
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Make each client do its own VOPRF request and commitment

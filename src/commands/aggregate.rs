@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail};
+use star_protocol::report::ReportError;
 use star_protocol::{Epoch, Task};
 use star_server::{Aggregator, EpochState, EpochStatus, Input, Location, Store};
 use star_service::rfc3339;
@@ -47,6 +48,13 @@ pub fn run(args: Args) -> Result<()> {
     if args.aux_out.is_some() && task.spec().aux_bytes == 0 {
         return Err(usage(
             "--aux-out needs a task with auxiliary data; see `star init --aux-bytes`",
+        ));
+    }
+    if args.aux_out.as_deref().is_some_and(files::is_dash)
+        && args.presentation.out.as_deref().is_none_or(files::is_dash)
+    {
+        return Err(usage(
+            "the result and --aux-out cannot both go to standard output; give one a file",
         ));
     }
     args.threads.apply()?;
@@ -136,6 +144,9 @@ fn review(task: &Task, task_path: &Path, path: &Path, input: &Input) -> Result<(
     let name =
         if files::is_dash(path) { "standard input".into() } else { path.display().to_string() };
     if let Some((offset, error)) = input.first_foreign {
+        if input.foreign == input.reports && error == ReportError::Version(0x1f) {
+            bail!("{name} looks like gzip; pipe it through `gzip -dc` to `star aggregate -`");
+        }
         if input.foreign == input.reports {
             bail!(
                 "{name} holds no report of the task in {}. At byte {offset}, {error}; give the task \
@@ -146,6 +157,11 @@ fn review(task: &Task, task_path: &Path, path: &Path, input: &Input) -> Result<(
         terminal::warn(format_args!(
             "{name}: counted as malformed: {} of another task, or damaged. At byte {offset}, {error}",
             counted(input.foreign, "report")
+        ));
+    }
+    if input.torn_bytes > 0 && input.foreign > 1 {
+        terminal::warn(format_args!(
+            "{name}: if a torn file was joined into it, all that follows is out of step; pass the files separately"
         ));
     }
     if input.torn_bytes > 0 {

@@ -89,8 +89,9 @@ pub fn run(mut args: Args) -> Result<()> {
 
     let bytes = grouped(task.layout().report_len() as u64);
     terminal::say(format_args!(
-        "Wrote {}. Each report will be {bytes} bytes.",
-        task_path.display()
+        "Wrote {}. Reports will be {bytes} bytes, and epochs {}.",
+        task_path.display(),
+        humantime::format_duration(task.spec().epoch_length.duration())
     ));
     for (path, _) in &trial_keys {
         terminal::say(format_args!(

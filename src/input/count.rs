@@ -1,7 +1,7 @@
 //! Counts as people and spreadsheets write them.
 
 /// More clients than this in one row is a column mix-up, such as a timestamp.
-const LARGEST: u64 = 100_000_000_000;
+const LARGEST: u64 = 1_000_000_000;
 
 pub fn parse(text: &str) -> Result<u64, String> {
     let fix = "write a whole number such as 1234 or 1,234";

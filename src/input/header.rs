@@ -118,8 +118,19 @@ pub fn find(
     Ok(Table { separator: reading.separator, header_line, title_rows: index, names, wanted })
 }
 
+/// The first row, if nothing suggests that it is a title or data. With no names to look for, that is
+/// the only header that is safe to assume.
+pub fn plain_header(sample: &[u8], separator: Option<Separator>) -> Option<Vec<String>> {
+    let names = likeliest_names(sample, separator);
+    let (readings, _) = readings(sample, separator);
+    let reading =
+        readings.iter().find(|reading| reading.rows.first().is_some_and(|row| row.1 == names))?;
+    let recurs = reading.rows[1..].iter().any(|row| row.1 == names);
+    (!recurs && (names.len() == 1 || reading.fits_below(0))).then_some(names)
+}
+
 /// The row that looks most like a header, when there are no names to look for.
-pub fn likeliest_names(sample: &[u8], separator: Option<Separator>) -> Vec<String> {
+fn likeliest_names(sample: &[u8], separator: Option<Separator>) -> Vec<String> {
     let (readings, _) = readings(sample, separator);
     let tables =
         readings.iter().filter(|r| r.separator != Separator::Spaces || readings.len() == 1);

@@ -32,6 +32,14 @@ impl Form {
             (Ok(_), b'{') => Some(Self::Lines),
             (Ok(_), _) if lines.next().is_some() => Some(Self::Lines),
             (Err(error), b'{') if error.is_eof() => Some(Self::Sequence),
+            (Err(_), b'{')
+                if matches!(
+                    serde_json::Deserializer::from_slice(sample).into_iter().next(),
+                    Some(Ok(serde::de::IgnoredAny))
+                ) =>
+            {
+                Some(Self::Sequence)
+            }
             (Err(error), _)
                 if !error.is_eof() && !sample.starts_with(b"[{") && !sample.starts_with(b"{\"") =>
             {

@@ -48,6 +48,18 @@ pub struct Options {
     skip_invalid: bool,
 }
 
+impl Options {
+    pub fn any_given(&self) -> bool {
+        let Self { count_column, columns, no_header, separator, encoding, skip_invalid } = self;
+        count_column.is_some()
+            || !columns.is_empty()
+            || *no_header
+            || separator.is_some()
+            || encoding.is_some()
+            || *skip_invalid
+    }
+}
+
 /// `count` clients with the same values.
 pub struct Row<'a> {
     pub values: &'a [&'a str],
@@ -119,7 +131,7 @@ impl<'a> Source<'a> {
             _ if *no_header => vec!["value".into()],
             _ if !columns.is_empty() => columns.clone(),
             Some(form) => form.first_keys(&self.sample),
-            None => header::likeliest_names(&self.sample, *separator),
+            None => header::plain_header(&self.sample, *separator).unwrap_or_default(),
         };
         let is_count = |name: &str| {
             count_column.as_deref().is_some_and(|count| header::same_name(count, name))
@@ -128,7 +140,7 @@ impl<'a> Source<'a> {
             names.iter().map(|name| name.trim()).find(|name| !name.is_empty() && !is_count(name));
         first
             .map(String::from)
-            .ok_or_else(|| anyhow!("{}: name the columns to report with --layers", self.name))
+            .ok_or_else(|| anyhow!("{}: its first row is not clearly a header; name the columns to report with --layers, and add --no-header if it has none", self.name))
     }
 
     /// Calls `take` for each row, with the cells of the columns named `layers` and `aux`.
@@ -141,13 +153,18 @@ impl<'a> Source<'a> {
         let Self { name, options, sample, rest } = self;
         let wanted: Vec<_> =
             layers.iter().copied().chain(options.count_column.as_deref()).chain(aux).collect();
+        let (mut rows, mut clients, mut ends_with_total) = (0u64, 0u64, false);
         let mut take_cells = |cells: &[&str]| {
             let (values, others) = cells.split_at(layers.len());
             let count = match options.count_column {
-                Some(_) => count::parse(others[0]).map_err(Rejection::Invalid)?,
+                Some(ref column) => count::parse(others[0])
+                    .map_err(|e| Rejection::Invalid(format!("in column {column:?}, {e}")))?,
                 None => 1,
             };
-            take(Row { values, count, aux: aux.and(others.last().copied()).unwrap_or_default() })
+            take(Row { values, count, aux: aux.and(others.last().copied()).unwrap_or_default() })?;
+            ends_with_total = rows > 1 && count > 0 && count == clients;
+            (rows, clients) = (rows + 1, clients.saturating_add(count));
+            Ok(())
         };
 
         let (mut failure, mut skipped, mut first_skipped) = (None, 0, None);
@@ -180,7 +197,15 @@ impl<'a> Source<'a> {
             return Err(error);
         }
         read.with_context(|| name.clone())?;
+        if ends_with_total {
+            terminal::warn(format_args!(
+                "{name}: the last row's count is the sum of the others; if it is a total, remove it"
+            ));
+        }
         if let Some(first) = first_skipped {
+            if rows == 0 {
+                bail!("{name}: every row is invalid. The first, {first}");
+            }
             terminal::warn(format_args!(
                 "{name}: skipped {}. The first, {first}",
                 counted(skipped, "invalid row")

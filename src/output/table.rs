@@ -12,7 +12,7 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     let spec = task.spec();
     let (name, threshold) = (escape(&spec.name), spec.threshold);
     if results.rows.is_empty() {
-        writeln!(out, "{name}: no value has {threshold} valid reports, so nothing is revealed\n")?;
+        writeln!(out, "{name}: nothing is revealed at threshold {threshold}\n")?;
     }
     let layers: Vec<_> = spec.layers.iter().map(|layer| layer.name.as_str()).collect();
     for rows in results.rows.chunk_by(|a, b| a.epoch == b.epoch) {

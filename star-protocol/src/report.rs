@@ -208,7 +208,7 @@ impl Header {
 }
 
 /// A borrowed report whose length and header have been checked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Report<'a> {
     /// Its epoch and id.
     pub header: Header,
@@ -219,6 +219,9 @@ pub struct Report<'a> {
     /// Its first layer's share, then its ciphertext.
     pub body: &'a [u8],
 }
+
+// The threshold of these in a log would open their group.
+crate::redacted_debug!(Report<'_>);
 
 impl<'a> Report<'a> {
     /// Splits a report into its parts, with no hashing and no curve arithmetic.

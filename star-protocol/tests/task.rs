@@ -63,7 +63,12 @@ fn the_context_changes_with_the_cryptography_and_with_nothing_else() {
 #[test]
 fn a_bad_task_is_refused_with_its_place_and_its_fix() {
     let overlapping = format!("renewals = [\"v1.86400.129.30.{ROOT}\"]\npin =");
+    let later = format!("\"v1.86400.130.30.{ROOT}\"");
+    let shared = format!(
+        "pin = {later}\n[[randomness]]\nurl = \"https://b.example\"\nrenewals = [{later}]\npin ="
+    );
     for (from, to, message) in [
+        ("pin =", shared.as_str(), "the same for two servers"),
         ("version = 1", "version = 2\nnovelty = 1", "format version 2"),
         ("threshold = 50", "threshold = 1", "`threshold` must be from 2 to 4096, not 1"),
         ("threshold = 50", "threshold = \"50\"", "line 4, column 13"),

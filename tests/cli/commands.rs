@@ -33,6 +33,7 @@ fn init_and_keygen_write_private_keys_and_never_overwrite_one() {
 #[test]
 fn wrong_usage_exits_with_2_and_writes_nothing() {
     let sandbox = Sandbox::with_task("--threshold 5 --layers a --scheme adss");
+    sandbox.ok("keygen k --epochs 2");
     let simulate = "simulate --task t --key t/randomness.key --zipf 10";
     for (arguments, message) in [
         ("init u --threshold 1 --layers a".into(), "from 2 to 4096"),
@@ -49,6 +50,8 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         (format!("{simulate} --out t/randomness.key"), "also used by this command"),
         ("aggregate --task t u --aux-out v".into(), "--aux-bytes"),
         ("aggregate --task t u --out u".into(), "also used by this command"),
+        (format!("{simulate} --out k"), "k is a randomness key"),
+        ("demo --no-header".into(), "need an input file"),
         ("demo --layers nothing".into(), "platform, crash, language"),
     ] {
         sandbox.fails(&arguments, 2, &[message]);
@@ -72,6 +75,8 @@ fn a_bad_task_or_another_tasks_reports_are_named() {
     sandbox.write("mixed", [sandbox.read("ours"), sandbox.read("theirs")].concat());
     assert!(sandbox.ok("aggregate --task t mixed").stderr.contains("3 reports of another task"));
 
+    sandbox.write("joined", [&sandbox.read("ours")[..100], &sandbox.read("ours")].concat());
+    assert!(sandbox.ok("aggregate --task t joined").stderr.contains("pass the files separately"));
     sandbox.fails("aggregate --task t missing", 1, &["cannot read missing"]);
     sandbox.fails("aggregate --task missing ours", 1, &["missing", "star init"]);
     sandbox.fails("aggregate --task ours ours", 1, &["ours is not UTF-8"]);

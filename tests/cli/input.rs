@@ -87,6 +87,7 @@ fn every_ordinary_form_reads_as_the_clean_file_does() {
             "",
         ),
         ("spread JSON objects", objects.join("\n").replace(", ", ",\n").into(), ""),
+        ("JSON objects on one line", objects.join(" ").into(), ""),
         (
             "JSON rows",
             r#"[["city","zip","n"],["Malmö","007",1234],["Lyon",1.50,3],["Lyon","",2]]"#.into(),
@@ -140,6 +141,8 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place_and_its_fix() {
         (b"n,city\n1,a\n1,a\n1,a\n1,\"Oslo\n1,Lyon\n", "", &["line 5", "not closed"]),
         (b"n,city\n1,\"Oslo\n1,\"Lyon\"\n", "", &["line 2", "not closed"]),
         (b"city;n\nOslo;1.234\n", "--count-column n", &["line 2", "fraction or thousands"]),
+        (b"city,n\nOslo,1700000000\n", "--count-column n", &["column \"n\"", "is over"]),
+        (b"city,n\nOslo,x\n", "--count-column n --skip-invalid", &["every row is invalid"]),
         (b"city,n\nOslo,\n", "--count-column n", &["line 2", "not a whole number"]),
         (b"city\n\xc3\xa9\n\xc3\xa8\n\xe9\n", "", &["line 4", "--encoding"]),
         (b"city\n\xcc\xee\xf1\xea\xe2\xe0\n", "", &["not clear", "--encoding"]),
@@ -172,4 +175,25 @@ fn skipped_rows_are_counted_aloud_and_never_quoted() {
     );
     assert!(!said.contains("private"));
     assert_eq!(rows(&sandbox.json("aggregate --task t r")), ["Oslo=3"]);
+}
+
+#[test]
+fn the_demo_guesses_a_column_only_from_a_plain_header() {
+    let sandbox = Sandbox::new();
+    let demo = "demo in --threshold 2 --scheme adss";
+    for doubtful in
+        ["crash\na, b\na, b\nc, d\n", "a,b\na,b\nc,d\n", "x,y,z\na,b\na,b\n", "x,y\n1,a,b\n2,a,b\n"]
+    {
+        sandbox.write("in", doubtful);
+        sandbox.fails(demo, 1, &["not clearly a header", "--layers"]);
+    }
+    sandbox.write("in", "n,city\n2,Oslo\n1,Lyon\n3,Total\n");
+    assert_eq!(rows(&sandbox.json(&format!("{demo} --count-column n"))), ["Total=3", "Oslo=2"]);
+    assert!(sandbox.ok(&format!("{demo} --count-column n")).stderr.contains("if it is a total"));
+    sandbox.write("in", "n,city\n900000000,Oslo\n");
+    sandbox.fails(
+        &format!("{demo} --count-column n"),
+        1,
+        &["900,000,000 clients", "--count-column"],
+    );
 }

@@ -6,7 +6,12 @@ use alloc::vec::Vec;
 use group::ff::Field;
 
 use crate::field::{self, Element, Words};
-use crate::{Curve, Error, Secret, Share, Threshold, kernel};
+use crate::{Curve, Error, Secret, Share, Threshold, kernel, parallel};
+
+/// A long recurrence is worked on in parts. Its rounds follow each other closely and keep the
+/// threads awake, so they are worth sharing from about 2,000 terms.
+const PART: usize = 512;
+const PART_COST: usize = 32;
 
 /// Plain Shamir recovery, in time that does not depend on the shares' values.
 ///
@@ -86,11 +91,16 @@ fn shortest_recurrence<C: Curve>(sequence: &[Element<C>]) -> Option<Vec<Element<
     for m in 0..sequence.len() {
         let discrepancy = convolve(&current, &sequence[..=m]);
         if discrepancy != Element::ZERO {
-            let mut next: Vec<_> = current.iter().map(|&c| c * previous_discrepancy).collect();
-            next.resize(next.len().max(previous.len() + shift), Element::ZERO);
-            for (term, &earlier) in next[shift..].iter_mut().zip(&previous) {
-                *term = *term - discrepancy * earlier;
-            }
+            let term = |j: usize| {
+                let kept = current.get(j).map_or(Element::ZERO, |&c| c * previous_discrepancy);
+                let earlier = j.checked_sub(shift).and_then(|j| previous.get(j));
+                earlier.map_or(kept, |&earlier| kept - discrepancy * earlier)
+            };
+            let len = current.len().max(previous.len() + shift);
+            let next = parallel::map_ranges(len, PART, PART_COST, |part| {
+                part.map(term).collect::<Vec<_>>()
+            })
+            .concat();
             let replaced = core::mem::replace(&mut current, next);
             if current.len() > replaced.len() {
                 (previous, previous_discrepancy, shift) = (replaced, discrepancy, 0);
@@ -103,5 +113,11 @@ fn shortest_recurrence<C: Curve>(sequence: &[Element<C>]) -> Option<Vec<Element<
 
 /// The sum of `a[j]·b[last - j]`.
 fn convolve<C: Curve>(a: &[Element<C>], b: &[Element<C>]) -> Element<C> {
-    a.iter().zip(b.iter().rev()).fold(Element::ZERO, |sum, (&a, &b)| sum + a * b)
+    let part = |part: core::ops::Range<usize>| {
+        let terms = a[part.clone()].iter().zip(b.iter().rev().skip(part.start));
+        terms.fold(Element::ZERO, |sum, (&a, &b)| sum + a * b)
+    };
+    parallel::map_ranges(a.len(), PART, PART_COST, part)
+        .into_iter()
+        .fold(Element::ZERO, |sum, part| sum + part)
 }

@@ -123,7 +123,10 @@ impl<'a, C: Curve> Search<'a, C> {
     /// Step 3, which is section 5 of Celi's "STAR and verifiability of shares".
     fn by_verifying(&self, commitment: &Commitment<C>) -> Result<Secret<C>, Error> {
         let too_few = Error::TooFewShares { threshold: self.threshold };
-        if self.shares.chunk_by(|a, b| a.id == b.id).count() < self.threshold {
+        // With no share to spare, step 1 has already shown that one is bad.
+        if self.shares.chunk_by(|a, b| a.id == b.id).count() < self.threshold
+            || self.shares.len() == self.threshold
+        {
             return Err(too_few);
         }
         let verifier = commitment.verifier()?;
@@ -133,6 +136,11 @@ impl<'a, C: Curve> Search<'a, C> {
             let (needed, unchecked) = (self.threshold - good.len(), self.shares.len() - checked);
             if unchecked < needed {
                 return Err(too_few);
+            }
+            // If all the rest are needed, interpolating tests them for less than verifying would.
+            if unchecked == needed {
+                good.extend_from_slice(&pool.shares[checked..]);
+                break;
             }
             // As many as should give what is needed, at the rate seen so far.
             let expected = needed.saturating_mul(checked + 1) / (good.len() + 1);
@@ -148,6 +156,9 @@ impl<'a, C: Curve> Search<'a, C> {
 
     fn decode(&self, mut sample: Vec<&Share<C>>) -> Option<Secret<C>> {
         sample.sort_unstable_by_key(|share| field::by_value(&share.id.0));
+        if sample.windows(2).any(|pair| pair[0].id == pair[1].id) {
+            return None;
+        }
         let decoder = Decoder::new(&sample);
         let values = sample.iter().map(|share| &share.value);
         let secret = Secret::new(decoder.constant_term(self.threshold, values)?);

@@ -60,7 +60,7 @@ fn cost(good: usize, bad: usize) -> [usize; 3] {
     }
     let take = || [&BASE, &DECODED, &MULTISCALAR].map(|counter| counter.swap(0, Relaxed));
     take();
-    assert_eq!(commitment.vartime_find_secret(&shares).unwrap(), secret);
+    assert_eq!(commitment.vartime_find_secret(&shares).ok(), (good >= 10).then_some(secret));
     take()
 }
 
@@ -68,6 +68,7 @@ fn cost(good: usize, bad: usize) -> [usize; 3] {
 fn recovery_does_only_the_curve_work_that_its_input_needs() {
     assert_eq!(cost(500, 0), [1, 0, 0], "honest shares");
     assert_eq!(cost(500, 25)[1..], [0, 0], "a few bad shares are decoded away");
+    assert_eq!(cost(9, 1), [1, 0, 0], "one failed interpolation settles exactly k shares");
     let [_, decoded, multiscalar] = cost(10, 3000);
     assert_eq!(decoded, 10);
     assert!(multiscalar <= 3010, "{multiscalar} multiscalar multiplications for 3,010 shares");

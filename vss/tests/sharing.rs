@@ -141,7 +141,7 @@ fn a_threshold_of_good_shares_survives_any_number_of_bad<C: Curve>() {
 }
 
 fn adss_recovers_whenever_good_outnumber_bad_by_the_threshold<C: Curve>() {
-    for (k, bad) in [(2, 1), (2, 2), (3, 7), (10, 1), (10, 33), (50, 5), (50, 487)] {
+    for (k, bad) in [(2, 1), (2, 2), (3, 7), (10, 1), (10, 33), (50, 5), (50, 487), (200, 700)] {
         let mut sharing = Sharing::<C>::new(Scheme::Adss, k, bad as u64);
         let (good, bad) = (sharing.good(k + bad), sharing.bad(bad));
         sharing.assert_recovers(good, bad);

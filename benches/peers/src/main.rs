@@ -1,6 +1,6 @@
 //! Benchmarks against other implementations, each a ratio within one run.
 //!
-//! Every benchmark checks both sides' results, so that neither is timed doing less than it claims.
+//! Those that aggregate, verify or recover check both sides' results. Tests cross-check the rest.
 
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use randomness_server::{AddressLimit, Keyring, Schedule};
 use star_client::Transport;
 use star_protocol::{
@@ -25,6 +25,8 @@ use population::Population;
 
 /// The demo uploads many reports at once, to be quick. Real clients send one a request.
 const UPLOAD_BYTES: usize = 512 << 10;
+/// The aggregator holds all the reports.
+const LARGEST_RUN: u64 = 8 << 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,6 +60,9 @@ pub fn run(mut args: Args) -> Result<()> {
     let out = args.presentation.open()?;
     let population = match &args.input {
         Some(path) => Population::read(path, &args.layers, &args.options)?,
+        None if args.options.any_given() => {
+            return Err(usage("the input flags need an input file"));
+        }
         None => {
             if args.behaviour.corrupt.is_empty() {
                 args.behaviour.corrupt = telemetry::hostile_clients(args.scheme);
@@ -81,6 +86,14 @@ pub fn run(mut args: Args) -> Result<()> {
     (spec.curve, spec.scheme, spec.collector) = (args.curve, args.scheme, Some(listener.url()));
     let task = Task::new(spec).map_err(usage)?;
     let simulator = args.behaviour.simulator(&task)?;
+    let bytes = population.clients().saturating_mul(task.layout().body_len() as u64);
+    if bytes > LARGEST_RUN {
+        let (clients, size) =
+            (counted(population.clients(), "client"), indicatif::HumanBytes(bytes));
+        bail!(
+            "{clients} would take {size} of memory; check --count-column, or use `star simulate` and `star aggregate`"
+        );
+    }
     terminal::say(format_args!(
         "Randomness server on {}, collector on {}",
         task.spec().randomness[0].url,

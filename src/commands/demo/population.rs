@@ -19,6 +19,7 @@ pub struct Population {
     name: String,
     /// Each layer, and its longest value so far.
     layers: Vec<(Layer, usize)>,
+    clients: u64,
     spool: BufWriter<File>,
 }
 
@@ -28,6 +29,7 @@ impl Population {
         Ok(Self {
             name: Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or("demo").into(),
             layers: layers.iter().map(|layer| (layer.clone(), 1)).collect(),
+            clients: 0,
             spool: BufWriter::new(tempfile::tempfile().context(SPOOL)?),
         })
     }
@@ -62,8 +64,13 @@ impl Population {
             .iter_mut()
             .zip(lengths)
             .for_each(|((_, longest), length)| *longest = length.max(*longest));
+        self.clients = self.clients.saturating_add(count);
         serde_json::to_writer(&mut self.spool, &(count, values)).context(SPOOL)?;
         Ok(self.spool.write_all(b"\n").context(SPOOL)?)
+    }
+
+    pub fn clients(&self) -> u64 {
+        self.clients
     }
 
     pub fn name(&self) -> &str {

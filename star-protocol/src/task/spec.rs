@@ -177,8 +177,10 @@ impl TaskSpec {
         }
         for (index, server) in self.randomness.iter().enumerate() {
             check_url("randomness.url", &server.url)?;
-            if self.randomness[..index].iter().any(|earlier| earlier.pin == server.pin) {
-                let problem = "is the same for two servers; list replicas once, under one URL";
+            let mut earlier_pins = self.randomness[..index].iter().flat_map(RandomnessSpec::pins);
+            if earlier_pins.any(|earlier| server.pins().any(|pin| pin == earlier)) {
+                let problem =
+                    "or a renewal is the same for two servers; list replicas once, under one URL";
                 return Err(invalid("randomness.pin", problem));
             }
             let mut previous: Option<&Pin> = None;

@@ -81,7 +81,7 @@ impl Forge {
             let last_scalar = share.len() - 32;
             match fault {
                 // Under Pedersen this spoils the blinding alone, for half of the ids.
-                Some(Fault::Share) if id.to_bytes()[15] % 2 == 0 => {
+                Some(Fault::Share) if id.to_bytes()[15].is_multiple_of(2) => {
                     share[last_scalar..].copy_from_slice(&key.share(other_id)[last_scalar..]);
                 }
                 Some(Fault::Share) => share = key.share(other_id),

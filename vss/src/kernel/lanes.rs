@@ -139,6 +139,7 @@ fn lanes_below(count: usize) -> u8 {
 
 /// `(a·x + b) / 2^(LIMB_BITS·W)` modulo the order.
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "the indices are the arithmetic")]
 fn step<C: Curve, L: Lanes, const N: usize, const W: usize>(
     unit: L,
     a: &[L::Vector; N],

@@ -93,10 +93,13 @@ fn integers<C: Curve>(rng: &mut ChaCha8Rng, count: usize, bits: u32) -> Vec<Word
     (0..count).map(|_| integer::<C>(rng, bits)).collect()
 }
 
+type Evaluate<'a, C> = dyn Fn(&[Element<C>], &[Words]) -> Vec<Words> + 'a;
+type PowerSums<'a, C> = dyn Fn(&[Words], &[Words], usize) -> Vec<Element<C>> + 'a;
+
 /// The three operations under test, on plain integers.
 struct Subject<'a, C> {
-    evaluate: &'a dyn Fn(&[Element<C>], &[Words]) -> Vec<Words>,
-    power_sums: &'a dyn Fn(&[Words], &[Words], usize) -> Vec<Element<C>>,
+    evaluate: &'a Evaluate<'a, C>,
+    power_sums: &'a PowerSums<'a, C>,
     distances: &'a dyn Fn(&[Words]) -> Vec<Element<C>>,
 }
 
