@@ -38,6 +38,9 @@ pub enum KeyringError {
     /// A key file cannot be read or rewritten.
     #[error(transparent)]
     File(#[from] KeyFileError),
+    /// Replacing the file would leave its seed under another name.
+    #[error("{} has another hard link, which would keep erased keys; remove that link", .0.display())]
+    Linked(PathBuf),
     /// The key files are not one schedule and its renewals.
     #[error(
         "the key files must have one epoch length and must not overlap; renew with `star keygen --after PIN`"
@@ -77,6 +80,10 @@ impl Keyring {
         let mut slots = Vec::new();
         for path in paths {
             let schedule = Schedule::load(path)?;
+            #[cfg(unix)]
+            if path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 1) {
+                return Err(KeyringError::Linked(path.clone()));
+            }
             // Replacing a symbolic link would leave the seed in the file that it points to.
             slots.push(Slot::new(
                 schedule,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::num::NonZero;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use axum::extract::rejection::PathRejection;
@@ -52,6 +52,7 @@ struct Service {
     workers: Workers,
     limit: AddressLimit,
     allowances: Option<RateLimit>,
+    proxy_warning: Once,
     metrics: Metrics,
 }
 
@@ -62,6 +63,7 @@ struct Metrics {
     seconds_left: Gauge,
     renewal_due: Gauge,
     erasure_failing: Gauge,
+    key_missing: Gauge,
 }
 
 /// Answers requests and erases keys on time, until `stop` finishes or the keyring cannot go on.
@@ -77,6 +79,7 @@ pub async fn serve(
         workers: Workers::new(QUEUE_PER_THREAD).map_err(KeyringError::Threads)?,
         allowances: limit.per_minute.map(RateLimit::new),
         limit,
+        proxy_warning: Once::new(),
         metrics: Metrics::default(),
     });
     let routes = Router::new()
@@ -123,6 +126,9 @@ impl Service {
     /// `None` for a client that is not limited.
     fn client_address(&self, request: &Request) -> Result<Option<IpAddr>, Problem> {
         let Some(name) = &self.limit.address_header else {
+            if !self.limit.include_loopback && request.headers().contains_key("x-forwarded-for") {
+                self.proxy_warning.call_once(|| tracing::warn!("requests come through a proxy; without --address-header, clients are not limited one by one"));
+            }
             let address = request.extensions().get().map(|&Peer(address)| address);
             return Ok(
                 address.filter(|a| self.limit.include_loopback || !a.to_canonical().is_loopback())
@@ -154,6 +160,10 @@ async fn keep_time(service: Arc<Service>) -> KeyringError {
             Err(error) => return error,
         }
 
+        let missing = keyring.describe_current().is_err();
+        if metrics.key_missing.set(missing.into()) == 0 && missing {
+            tracing::error!("there is no key for the current epoch; check the clock, and --key");
+        }
         let (left, due) = keyring.time_left();
         metrics.epoch.set(keyring.current_epoch().0.into());
         metrics.seconds_left.set(left.as_secs() as i64);
@@ -177,6 +187,7 @@ impl Metrics {
         for (name, help, gauge) in [
             ("epoch", "The current epoch", &self.epoch),
             ("schedule_left_seconds", "Time until the last key's epoch ends", &self.seconds_left),
+            ("key_missing", "1 while there is no key for the current epoch", &self.key_missing),
             ("renewal_due", "1 when the key schedule should be renewed", &self.renewal_due),
             ("erasure_failing", "1 while a key file cannot be rewritten", &self.erasure_failing),
         ] {

@@ -80,9 +80,10 @@ pub fn run(args: Args) -> Result<()> {
     if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
         output::write_aux(out, path, &findings)?;
     }
+    let kept = !out.is_terminal();
     args.presentation.write(out, &findings)?;
-    // Only now that the results are out may these epochs be purged.
-    if let Some(store) = &mut store {
+    // Only now may these epochs be purged, and not after a mere look at a terminal.
+    if let Some(store) = store.as_mut().filter(|_| kept) {
         sealed.iter().try_for_each(|status| store.mark_aggregated(status.epoch))?;
     }
     Ok(())
@@ -102,6 +103,10 @@ fn from_store(
     // The collector may be stopped, and its last epochs must still become final.
     store.seal_due(SystemTime::now())?;
     let mut epochs = store.epochs()?;
+    let purged = epochs.iter().filter(|status| status.state == EpochState::Purged).count();
+    if purged > 0 && only.is_none() {
+        terminal::note(format_args!("leaving out {}", counted(purged as u64, "purged epoch")));
+    }
     // Asking for a purged epoch by number is an error, which reading it gives.
     epochs.retain(|status| {
         only.map_or(status.state != EpochState::Purged, |epoch| epoch == status.epoch)

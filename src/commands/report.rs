@@ -132,7 +132,7 @@ fn describe(flushed: Flushed) {
     }
     if flushed.expired > 0 {
         terminal::warn(format_args!(
-            "dropped {} that expired unsent",
+            "dropped {} that expired unacknowledged",
             counted(flushed.expired as u64, "report")
         ));
     }

@@ -26,8 +26,8 @@ pub enum Role {
 
 #[derive(clap::Args)]
 pub struct RandomnessArgs {
-    /// The key file, which the server rewrites as it erases keys. Repeat for a renewal
-    #[arg(long, value_name = "FILE", required = true, env = "STAR_KEY")]
+    /// The key file, which the server rewrites as it erases keys. List any renewals too
+    #[arg(long, value_name = "FILE", required = true, env = "STAR_KEY", value_delimiter = ',')]
     key: Vec<PathBuf>,
     /// The address to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = RANDOMNESS_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
@@ -56,7 +56,7 @@ pub struct CollectorArgs {
     #[arg(long, value_name = "ADDR", default_value = COLLECTOR_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
     listen: SocketAddr,
     /// Purge an aggregated epoch this long after its upload window ends [default: never]
-    #[arg(long, value_name = "TIME", env = "STAR_RETAIN", value_parser = args::duration)]
+    #[arg(long, value_name = "TIME", env = "STAR_RETAIN", value_parser = retention)]
     retain: Option<Duration>,
     /// The largest upload. One report is always allowed
     #[arg(long, value_name = "SIZE", env = "STAR_MAX_BODY", default_value = "16MiB", value_parser = args::size)]
@@ -157,6 +157,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let first =
         text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     first.ok_or("give PORT or HOST:PORT, such as 127.0.0.1:8080 or [::]:443")
+}
+
+/// Taking `30` for seconds when days were meant could not be undone.
+fn retention(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "give a time with its unit, such as 30d")
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {

@@ -56,7 +56,7 @@ pub enum Outcome {
 pub struct Flushed {
     /// Reports that the collector acknowledged.
     pub sent: usize,
-    /// Reports dropped because their epochs were sealed first.
+    /// Reports dropped because their epochs were sealed before they were acknowledged.
     pub expired: usize,
     /// Reports still in the outbox.
     pub waiting: usize,
@@ -119,7 +119,10 @@ impl Client {
                     tokio::time::sleep(Duration::from_millis(250 << attempts)).await;
                     attempts += 1;
                 }
-                sealed => break sealed?,
+                sealed => match sealed? {
+                    Some(sealed) => break sealed,
+                    None => return Ok(Outcome::Off),
+                },
             }
         };
         let due = match task.spec().send_when {
@@ -148,21 +151,11 @@ impl Client {
     pub async fn flush(&self) -> Result<Flushed, Error> {
         let mut flushed = Flushed::default();
         loop {
-            let (task, now) = (self.transport.task().clone(), (self.clock)());
-            let review = move |state: &mut State| {
-                let before = state.queue.len();
-                // Our clock may be ahead, so until the skew has passed too the collector decides.
-                state
-                    .queue
-                    .retain(|queued| now < task.sealed_at(queued.epoch) + task.spec().clock_skew);
-                (
-                    before - state.queue.len(),
-                    state.queue.len(),
-                    state.queue.iter().min_by_key(|q| q.due()).cloned(),
-                )
+            let (task, now) = (self.transport.task(), (self.clock)());
+            let review = |state: &mut State| {
+                (state.queue.len(), state.queue.iter().min_by_key(|q| q.due()).cloned())
             };
-            let (expired, waiting, first) = self.update(review).await?;
-            flushed.expired += expired;
+            let (waiting, first) = self.update(review).await?;
             (flushed.waiting, flushed.next_due) = (waiting, first.as_ref().map(Queued::due));
             let Some(queued) =
                 first.filter(|first| first.due() <= now && flushed.failure.is_none())
@@ -174,6 +167,10 @@ impl Client {
             match self.transport.unlinked()?.upload(queued.report.clone()).await {
                 Ok(()) => flushed.sent += 1,
                 Err(Error::Http(error)) if error.refusal() == Some(Refusal::EpochSealed) => {
+                    flushed.expired += 1
+                }
+                // Our clock may be wrong, so a report that looks expired has had this one last try.
+                Err(_) if now >= task.sealed_at(queued.epoch) + task.spec().clock_skew => {
                     flushed.expired += 1
                 }
                 Err(error) => {
@@ -209,10 +206,14 @@ impl Client {
         }
     }
 
-    async fn seal(&self, measurement: Measurement) -> Result<(Epoch, Vec<u8>), Error> {
+    /// `None` if the client is switched off before anything about the measurement is sent.
+    async fn seal(&self, measurement: Measurement) -> Result<Option<(Epoch, Vec<u8>)>, Error> {
         let transport = self.transport.unlinked()?;
         let keys = transport.epoch_keys((self.clock)()).await?;
-        Ok((keys.epoch(), transport.seal(&keys, measurement).await?))
+        if !self.update(|state| state.enabled).await? {
+            return Ok(None);
+        }
+        Ok(Some((keys.epoch(), transport.seal(&keys, measurement).await?)))
     }
 
     /// Doubles up to a quarter of the upload window, and is never less than the server asked for.

@@ -252,6 +252,38 @@ fn a_purge_that_was_cut_short_resumes_and_leaves_no_tag_in_the_file() {
 }
 
 #[test]
+fn collectors_that_purge_at_once_leave_nothing() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    fixture.upload(&fixture.collector(None), &fixture.reports(5, &[])).unwrap();
+    let numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
+    execute(
+        &fixture.store,
+        &format!(
+            "{numbers} INSERT INTO star_batches SELECT epoch, i, records, 0 FROM star_batches, n"
+        ),
+    );
+    execute(&fixture.store, "UPDATE star_epochs SET state = 2");
+    let purge = |mut store: Store| {
+        while store.purge_step(fixture.window_end(), Some(Duration::ZERO)).unwrap() {}
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| purge(fixture.open()))));
+    execute(&fixture.store, "UPDATE star_epochs SET bytes = (SELECT count(*) FROM star_batches)");
+    assert_eq!(fixture.open().epochs().unwrap()[0].bytes, 0);
+}
+
+#[test]
+fn a_reader_with_an_outdated_task_does_not_seal_early() {
+    let fixture = Fixture::new(2, Scheme::Feldman);
+    fixture.upload(&fixture.collector(None), &fixture.reports(5, &[])).unwrap();
+    let mut outdated = fixture.trial.task().spec().clone();
+    outdated.upload_window /= 2;
+    let mut store =
+        Store::open(&Location::new(&fixture.store), Some(&Task::new(outdated).unwrap())).unwrap();
+    assert_eq!(store.seal_due(fixture.window_end() - Duration::from_secs(1)).unwrap(), 0);
+    assert_eq!(store.seal_due(fixture.window_end()).unwrap(), 1);
+}
+
+#[test]
 fn a_damaged_store_is_an_error_and_never_a_smaller_count() {
     for damage in [
         "DELETE FROM star_batches WHERE number = 1",

@@ -42,6 +42,7 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         ("init u --threshold 5 --layers a --epoch-length 0s".into(), "from 1s to 366d"),
         ("init u --threshold 5 --layers a --randomness http://r=oops".into(), "not a pin"),
         ("init u --threshold 5 --layers a --collector r.example".into(), "https:// URL"),
+        ("serve collector --task t --store u --retain 30".into(), "with its unit"),
         ("keygen u --epochs 0".into(), "1 to 1048576 epochs"),
         (format!("{simulate} --out u --corrupt commitment=0.1"), "no commitment"),
         (format!("{simulate} --out u --corrupt shares=0.1"), "the kinds are share,"),

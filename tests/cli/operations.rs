@@ -46,6 +46,7 @@ fn the_operations_page_leads_from_keygen_to_a_result() {
         ("collector.example.com", format!("127.0.0.1:{collector}")),
         ("randomness --listen [::]:443", format!("randomness --listen {randomness}")),
         ("collector --listen [::]:443", format!("collector --listen {collector}")),
+        ("-$(date +%F)", String::new()),
         ("127.0.0.1:9464", "0".into()),
         // One long epoch, so that the rehearsal cannot straddle two.
         ("--epoch-length 1d", "--epoch-length 366d".into()),

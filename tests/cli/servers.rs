@@ -103,6 +103,40 @@ fn a_full_disk_is_a_503_and_nothing_acknowledged_is_lost() {
 }
 
 #[test]
+fn a_collector_acknowledges_nothing_into_a_deleted_store_and_takes_up_a_restored_one() {
+    let sandbox = Sandbox::with_task(
+        "--threshold 2 --layers value --epoch-length 366d --send-when same-epoch",
+    );
+    let randomness = sandbox.serve("randomness --key t/randomness.key --listen 0");
+    let collector = sandbox.serve("collector --task t --store store --listen 0");
+    sandbox.edit_task("http://127.0.0.1:8081", &randomness.url);
+    sandbox.edit_task("http://127.0.0.1:8080", &collector.url);
+    sandbox.ok("backup --store store empty");
+    sandbox.simulate("--zipf 3 --values 1 --send");
+    ["store", "store-wal", "store-shm"]
+        .iter()
+        .for_each(|name| std::fs::remove_file(sandbox.path(name)).unwrap());
+    assert!(sandbox.ok("report --task t --outbox box x").stderr.contains("Sent 0, 1 waiting"));
+
+    std::fs::rename(sandbox.path("empty"), sandbox.path("store")).unwrap();
+    sandbox.simulate("--zipf 4 --values 1 --send");
+    assert_eq!(sandbox.json("aggregate --task t --store store")["ledger"][0]["counted"], 4);
+}
+
+#[test]
+fn a_key_with_a_second_name_is_refused_and_a_missing_key_is_logged() {
+    let sandbox = Sandbox::new();
+    let pin = sandbox.ok("keygen k --epochs 2").stdout;
+    std::fs::hard_link(sandbox.path("k"), sandbox.path("other")).unwrap();
+    sandbox.fails("serve randomness --key k --listen 0", 1, &["hard link"]);
+    sandbox.ok(&format!("keygen renewal --epochs 2 --after {pin}"));
+    let _server = sandbox.serve("randomness --key renewal --listen 0");
+    crate::support::eventually("the error", || {
+        sandbox.text("server.log").contains("no key for the current epoch")
+    });
+}
+
+#[test]
 fn what_is_not_a_store_is_refused_and_left_alone() {
     let sandbox = Sandbox::with_task("--threshold 2 --layers value");
     let task = sandbox.read("t/task.toml");

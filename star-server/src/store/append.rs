@@ -59,38 +59,32 @@ impl Store {
         &mut self,
         uploads: &[Upload<B>],
     ) -> Result<Vec<Option<Epoch>>, StoreError> {
+        // First, because a new connection may be to a restored store, and forgets the known tags.
+        self.reconnect_if_lost()?;
         let (task, mut known_tags) = (self.task.clone(), std::mem::take(&mut self.known_tags));
         if known_tags.len() > MOST_KNOWN_TAGS {
             known_tags.clear();
         }
-        let refusals = self.run(|database| {
-            transaction(database, |database| {
-                // Every writer locks epochs in ascending order, so none can deadlock with another.
-                let mut open = BTreeMap::new();
-                for epoch in uploads.iter().flat_map(Upload::epochs).collect::<BTreeSet<_>>() {
-                    open.extend(
-                        lock(database, epoch)?.map(|batches| (epoch, (batches, Vec::new()))),
-                    );
+        let refusals = transaction(&mut *self.database, |database| {
+            // Every writer locks epochs in ascending order, so none can deadlock with another.
+            let mut open = BTreeMap::new();
+            for epoch in uploads.iter().flat_map(Upload::epochs).collect::<BTreeSet<_>>() {
+                open.extend(lock(database, epoch)?.map(|batches| (epoch, (batches, Vec::new()))));
+            }
+            let mut refusals = Vec::with_capacity(uploads.len());
+            for upload in uploads {
+                let sealed = upload.epochs().find(|epoch| !open.contains_key(epoch));
+                for report in upload.reports(&task).filter(|_| sealed.is_none()) {
+                    open.get_mut(&report.header.epoch).expect("its epochs are open").1.push(report);
                 }
-                let mut refusals = Vec::with_capacity(uploads.len());
-                for upload in uploads {
-                    let sealed = upload.epochs().find(|epoch| !open.contains_key(epoch));
-                    for report in upload.reports(&task).filter(|_| sealed.is_none()) {
-                        open.get_mut(&report.header.epoch)
-                            .expect("its epochs are open")
-                            .1
-                            .push(report);
-                    }
-                    refusals.push(sealed);
-                }
-                for (epoch, (batches, reports)) in open {
-                    write(database, epoch, batches, reports, |tag| {
-                        known_tags.insert((epoch, tag))
-                    })?;
-                }
-                Ok(refusals)
-            })
-        })?;
+                refusals.push(sealed);
+            }
+            for (epoch, (batches, reports)) in open {
+                write(database, epoch, batches, reports, |tag| known_tags.insert((epoch, tag)))?;
+            }
+            Ok(refusals)
+        })
+        .map_err(|kind| self.location.error(kind))?;
         // Only now: after a failure, the new tags may not have been stored.
         self.known_tags = known_tags;
         Ok(refusals)

@@ -131,6 +131,11 @@ impl Store {
         due.retain(|status| {
             status.state == EpochState::Open && self.task.sealed_at(status.epoch) <= now
         });
+        // Sealing cannot be undone, so an outdated task file must not cut the collector's window short.
+        if !due.is_empty() {
+            let collectors_task = self.run(|database| schema::check(database, None, false))?;
+            due.retain(|status| collectors_task.sealed_at(status.epoch) <= now);
+        }
         due.iter().try_for_each(|status| self.advance(status.epoch, EpochState::Sealed))?;
         Ok(due.len())
     }
@@ -158,16 +163,18 @@ impl Store {
                 continue;
             }
             self.run(|database| {
-                let (epoch, mut deleted) = (epoch.into(), 0);
+                let (epoch, mut finished) = (epoch.into(), true);
                 for (table, key) in [("star_batches", "number"), ("star_commitments", "tag")] {
                     let some =
                         format!("SELECT {key} FROM {table} WHERE epoch = $1 LIMIT {PURGE_STEP}");
-                    deleted += database.execute(
+                    database.execute(
                         &format!("DELETE FROM {table} WHERE epoch = $1 AND {key} IN ({some})"),
                         &[epoch],
                     )?;
+                    // Deleting nothing proves nothing: another collector may have taken the same rows.
+                    finished &= database.query(&some, &[epoch])?.is_empty();
                 }
-                if deleted == 0 {
+                if finished {
                     database
                         .execute("UPDATE star_epochs SET batches = 0 WHERE epoch = $1", &[epoch])?;
                     database.scrub()?;
@@ -200,14 +207,18 @@ impl Store {
         self.run(|database| database.execute(sql, &params).map(drop))
     }
 
-    /// Runs statements, on a new connection if the last one was lost.
+    fn reconnect_if_lost(&mut self) -> Result<(), StoreError> {
+        if self.database.is_lost() {
+            *self = Self::connect(&self.location, Some(&self.task), false)?;
+        }
+        Ok(())
+    }
+
     fn run<T>(
         &mut self,
         work: impl FnOnce(&mut dyn Database) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
-        if self.database.is_lost() {
-            *self = Self::connect(&self.location, Some(&self.task), false)?;
-        }
+        self.reconnect_if_lost()?;
         work(&mut *self.database).map_err(|kind| self.location.error(kind))
     }
 }

@@ -1,5 +1,5 @@
 use std::fs::OpenOptions;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::Assign;
@@ -14,7 +14,11 @@ const SETTINGS: &str =
     PRAGMA journal_size_limit = 67108864;";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Sqlite(Connection);
+struct Sqlite {
+    connection: Connection,
+    path: PathBuf,
+    identity: Option<(u64, u64)>,
+}
 
 pub(super) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Failure> {
     // An absolute path is never taken for `:memory:` or a `file:` URI.
@@ -32,12 +36,14 @@ pub(super) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Failu
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         options.append(true).create(true).open(&path).map_err(io_error)?;
     }
-    let mut database = Sqlite(Connection::open_with_flags(
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut database = Sqlite {
+        connection: Connection::open_with_flags(&path, flags)?,
+        identity: identity(&path),
         path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?);
-    database.0.busy_timeout(BUSY_TIMEOUT)?;
-    database.0.execute_batch(SETTINGS)?;
+    };
+    database.connection.busy_timeout(BUSY_TIMEOUT)?;
+    database.connection.execute_batch(SETTINGS)?;
     // Another program's database is left exactly as it is.
     if !database.has_schema()?
         && !database
@@ -52,10 +58,19 @@ pub(super) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Failu
     Ok(Box::new(database))
 }
 
+/// The device and the inode. Other systems do not let an open file be deleted.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    #[cfg(unix)]
+    use std::os::unix::fs::MetadataExt;
+    path.metadata()
+        .ok()
+        .map(|_metadata| cfg_select! { unix => (_metadata.dev(), _metadata.ino()), _ => (0, 0), })
+}
+
 impl Sqlite {
     fn prepare(&self, sql: &str) -> rusqlite::Result<CachedStatement<'_>> {
         // SQLite numbers `$1` by where it first appears, and `?1` by its digits.
-        self.0.prepare_cached(&sql.replace('$', "?"))
+        self.connection.prepare_cached(&sql.replace('$', "?"))
     }
 }
 
@@ -92,15 +107,16 @@ impl Database for Sqlite {
     }
 
     fn is_lost(&self) -> bool {
-        // A rollback failed. Closing the connection completes it.
-        !self.0.is_autocommit()
+        // Either a rollback failed, which closing completes, or the file was deleted or replaced,
+        // and what is written to it would never be read.
+        !self.connection.is_autocommit() || identity(&self.path) != self.identity
     }
 
     fn scrub(&mut self) -> Result<(), Failure> {
         // Uploads must not wait for a long reader. If one is there, later commits overwrite the log.
-        self.0.busy_timeout(Duration::from_millis(100))?;
+        self.connection.busy_timeout(Duration::from_millis(100))?;
         let emptied = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
-        self.0.busy_timeout(BUSY_TIMEOUT)?;
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
         emptied.map(drop)
     }
 
@@ -109,7 +125,7 @@ impl Database for Sqlite {
             .ok()
             .and_then(|path| path.into_os_string().into_string().ok());
         let path = path.ok_or_else(|| Failure::Database("the copy's path must be UTF-8".into()))?;
-        Ok(self.0.execute("VACUUM INTO ?1", [path]).map(drop)?)
+        Ok(self.connection.execute("VACUUM INTO ?1", [path]).map(drop)?)
     }
 }
 
