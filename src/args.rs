@@ -10,6 +10,7 @@ use star_client::Transport;
 use star_protocol::{CurveName, Epoch, EpochLength, Scheme, Task, TaskSpec, Threshold};
 use star_server::Location;
 use star_simulator::{Corruption, Kind};
+use unicode_normalization::UnicodeNormalization;
 
 /// Flags that contradict each other or the task. The exit status is 2.
 #[derive(Debug)]
@@ -32,6 +33,20 @@ impl std::error::Error for Usage {}
 pub struct Layer {
     pub name: String,
     pub bytes: Option<usize>,
+}
+
+impl Layer {
+    /// The bytes that a value takes in NFC, if the layer can hold it.
+    pub fn measure(&self, value: &str) -> Result<usize, String> {
+        let (name, length) = (&self.name, value.nfc().map(char::len_utf8).sum());
+        match self.bytes.unwrap_or(TaskSpec::MAX_VALUE_BYTES) {
+            width if length <= width => Ok(length),
+            width => {
+                let fix = if self.bytes.is_some() { "widen it in --layers" } else { "shorten it" };
+                Err(format!("the value for layer {name:?} is {length} bytes, over {width}; {fix}"))
+            }
+        }
+    }
 }
 
 pub fn layer(text: &str) -> Result<Layer, String> {

@@ -4,7 +4,7 @@
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 mod args;
 mod commands;
@@ -16,7 +16,8 @@ mod terminal;
 mod upload;
 
 use commands::{
-    aggregate, backup, bench, demo, init, inspect, keygen, report, serve, simulate, status,
+    aggregate, backup, bench, cover, demo, init, inspect, keygen, manual, plan, report, serve,
+    simulate, status,
 };
 
 /// Private threshold aggregation: learn the values that at least k clients share, and no others.
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Run the whole pipeline on this machine, on generated data or on a file of yours
     Demo(demo::Args),
+    /// Choose a threshold, layers and widths from a pilot sample
+    Plan(plan::Args),
     /// Write a task file, which clients and servers share
     Init(init::Args),
     /// Make a randomness server's key file, and print its pin
@@ -43,6 +46,8 @@ enum Command {
     Report(report::Args),
     /// Act as many clients, one for each row of a file
     Simulate(simulate::Args),
+    /// Send dummy groups that mask the sizes of hidden ones. The aggregator must not run this
+    Cover(cover::Args),
     /// Reveal and count the values that reach the threshold
     Aggregate(aggregate::Args),
     /// Show what a report file holds, without opening any report
@@ -56,6 +61,10 @@ enum Command {
     Backup(backup::Args),
     /// Compare curves, schemes and thresholds on this machine
     Bench(bench::Args),
+    /// Print a completion script for a shell
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages
+    Man(manual::ManArgs),
 }
 
 fn main() -> ExitCode {
@@ -72,6 +81,10 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),
         Command::Backup(args) => backup::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Cover(args) => cover::run(args),
         Command::Bench(args) => bench::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

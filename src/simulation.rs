@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rand::rngs::ChaCha8Rng;
 use star_client::{EpochKeys, Transport};
+use star_protocol::privacy::Privacy;
 use star_protocol::{Epoch, Measurement, Task};
 use star_service::Clock;
 use star_simulator::{Corruption, Randomness, Simulator};
@@ -37,7 +39,7 @@ impl Behaviour {
             .use_cache(!self.no_cache))
     }
 
-    pub fn rng(&self) -> rand::rngs::ChaCha8Rng {
+    pub fn rng(&self) -> ChaCha8Rng {
         self.seed.map_or_else(rand::make_rng, rand::SeedableRng::seed_from_u64)
     }
 }
@@ -53,6 +55,8 @@ pub struct Totals {
 pub struct Clients<'a> {
     simulator: Simulator,
     report_len: usize,
+    privacy: Option<Privacy>,
+    rng: ChaCha8Rng,
     randomness: &'a dyn Randomness,
     deliver: &'a mut dyn FnMut(Vec<u8>) -> Result<()>,
     waiting: Vec<Arc<Measurement>>,
@@ -63,13 +67,18 @@ impl<'a> Clients<'a> {
     pub fn new(
         task: &Task,
         simulator: Simulator,
+        mut rng: ChaCha8Rng,
         randomness: &'a dyn Randomness,
         deliver: &'a mut dyn FnMut(Vec<u8>) -> Result<()>,
     ) -> Self {
+        // Not the stream that draws the clients' values from the same seed.
+        rng.set_stream(1);
         let report_len = task.layout().report_len();
         Self {
             simulator,
             report_len,
+            privacy: task.spec().privacy,
+            rng,
             randomness,
             deliver,
             waiting: Vec::new(),
@@ -77,10 +86,13 @@ impl<'a> Clients<'a> {
         }
     }
 
-    /// Adds `count` clients with one measurement.
+    /// Adds `count` clients with one measurement, or a sample of them if the task calls for that.
     pub fn add(&mut self, measurement: Measurement, count: u64) -> Result<()> {
         let (measurement, batch_len) = (Arc::new(measurement), self.simulator.batch_len());
         for _ in 0..count {
+            if self.privacy.is_some_and(|privacy| !privacy.draw(&mut self.rng)) {
+                continue;
+            }
             self.waiting.push(measurement.clone());
             if self.waiting.len() == batch_len {
                 self.flush()?;

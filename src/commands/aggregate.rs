@@ -10,7 +10,7 @@ use star_service::rfc3339;
 
 use crate::args::{self, Threads, usage};
 use crate::files::{self, Output, TaskPath};
-use crate::output::{self, Findings, Presentation};
+use crate::output::{self, Bounds, Findings, Presentation};
 use crate::terminal::{self, counted, grouped};
 
 #[derive(clap::Args)]
@@ -33,6 +33,9 @@ pub struct Args {
     /// Write each counted report's auxiliary data here: CSV for a .csv file, else JSON Lines
     #[arg(long, value_name = "FILE")]
     aux_out: Option<PathBuf>,
+    /// Summarise numeric auxiliary data for each row, with each number held within these bounds
+    #[arg(long, value_name = "LOW:HIGH", allow_hyphen_values = true, value_parser = Bounds::parse)]
+    aux_bounds: Option<Bounds>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -45,9 +48,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut read = [&args.files[..], &[args.task.path()]].concat();
     read.extend(store.and_then(Location::path).map(PathBuf::from));
     files::keep_apart(&[&args.presentation.out, &args.aux_out], &read)?;
-    if args.aux_out.is_some() && task.spec().aux_bytes == 0 {
+    let keep_aux = args.aux_out.is_some() || args.aux_bounds.is_some();
+    if keep_aux && task.spec().aux_bytes == 0 {
         return Err(usage(
-            "--aux-out needs a task with auxiliary data; see `star init --aux-bytes`",
+            "--aux-out and --aux-bounds need a task with auxiliary data; see `star init --aux-bytes`",
         ));
     }
     if args.aux_out.as_deref().is_some_and(files::is_dash)
@@ -62,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
     let out = args.presentation.open()?;
     let aux_out = args.aux_out.as_deref().map(Output::open_private).transpose()?;
 
-    let aggregator = Aggregator::new(&task).only_epoch(args.epoch).keep_aux(aux_out.is_some());
+    let aggregator = Aggregator::new(&task).only_epoch(args.epoch).keep_aux(keep_aux);
     let mut store = store.map(|location| Store::open(location, Some(&task))).transpose()?;
     let (aggregator, epochs) = match &mut store {
         Some(store) => from_store(store, args.epoch, aggregator)?,
@@ -75,7 +79,11 @@ pub fn run(args: Args) -> Result<()> {
         terminal::warn(format_args!("epoch {epoch} is provisional: it takes reports until {end}"));
     }
     let provisional = open.iter().map(|status| status.epoch).collect();
-    let findings = Findings { task, results: aggregator.finish(), provisional };
+    let results = aggregator.finish();
+    let statistics =
+        args.aux_bounds.map(|bounds| bounds.summarise(&results.rows)).unwrap_or_default();
+    let findings =
+        Findings { task, results, provisional, statistics, top: args.presentation.top() };
 
     if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
         output::write_aux(out, path, &findings)?;

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use randomness_server::Schedule;
 use star_protocol::pin::Pin;
+use star_protocol::privacy::Privacy;
 use star_protocol::{
     CurveName, EpochLength, LayerSpec, RandomnessSpec, Scheme, SendWhen, Task, TaskSpec, Threshold,
 };
@@ -20,9 +21,9 @@ const DEFAULT_WIDTH: usize = 64;
 pub struct Args {
     /// The folder for task.toml
     dir: PathBuf,
-    /// How many reports must share a value to reveal it
-    #[arg(long, value_name = "K", value_parser = args::threshold)]
-    threshold: Threshold,
+    /// How many reports must share a value to reveal it [default with --epsilon: the least allowed]
+    #[arg(long, value_name = "K", required_unless_present = "epsilon", value_parser = args::threshold)]
+    threshold: Option<Threshold>,
     /// The parts of a measurement, most general first, each with its width [default width: 64]
     #[arg(long, value_name = "NAME[:BYTES],...", required = true, value_delimiter = ',', value_parser = args::layer)]
     layers: Vec<Layer>,
@@ -51,6 +52,12 @@ pub struct Args {
     /// The most reports that one client seals in an epoch
     #[arg(long, value_name = "N", default_value_t = 1)]
     reports_per_epoch: u32,
+    /// Sample the clients, so that each epoch's counts are (E, D)-differentially private
+    #[arg(long, value_name = "E", requires = "delta")]
+    epsilon: Option<f64>,
+    /// The chance that the bound of --epsilon fails
+    #[arg(long, value_name = "D", requires = "epsilon")]
+    delta: Option<f64>,
     /// The task's name [default: the folder's]
     #[arg(long)]
     name: Option<String>,
@@ -93,6 +100,13 @@ pub fn run(mut args: Args) -> Result<()> {
         task_path.display(),
         humantime::format_duration(task.spec().epoch_length.duration())
     ));
+    if let Some(rate) = task.spec().privacy.map(Privacy::sampling_rate) {
+        let threshold = task.spec().threshold;
+        let clients = grouped((threshold.get() as f64 / rate).round() as u64);
+        terminal::say(format_args!(
+            "Clients take part with probability {rate:.3}. At threshold {threshold}, a value needs about {clients} of them."
+        ));
+    }
     for (path, _) in &trial_keys {
         terminal::say(format_args!(
             "Wrote {}, a key for trials only: whoever holds it can test guesses against any report. \
@@ -106,6 +120,13 @@ pub fn run(mut args: Args) -> Result<()> {
 /// The task, and a key for each server that has no pin. Nothing is written yet.
 fn prepare(args: &Args) -> Result<(Task, Vec<(PathBuf, Schedule)>)> {
     let (rng, now) = (&mut rand::rng(), SystemTime::now());
+    let privacy = args.epsilon.zip(args.delta).map(|(epsilon, delta)| Privacy::new(epsilon, delta));
+    let privacy = privacy
+        .map(|privacy| privacy.ok_or_else(|| usage(format!("give {}", Privacy::RANGE))))
+        .transpose()?;
+    let threshold = args
+        .threshold
+        .map_or_else(|| Threshold::new(privacy.map_or(0, Privacy::least_threshold)), Ok)?;
     let pinned_length =
         args.randomness.iter().find_map(|(_, pin)| pin.map(|pin| pin.epoch_length()));
     let length = args.epoch_length.or(pinned_length).unwrap_or(EpochLength::DAY);
@@ -151,9 +172,10 @@ fn prepare(args: &Args) -> Result<(Task, Vec<(PathBuf, Schedule)>)> {
         .map(|l| LayerSpec::new(&l.name, l.bytes.unwrap_or(DEFAULT_WIDTH)))
         .collect();
     let mut spec =
-        TaskSpec::new(args.name.clone().unwrap_or(folder), args.threshold, layers, servers, rng);
+        TaskSpec::new(args.name.clone().unwrap_or(folder), threshold, layers, servers, rng);
     (spec.curve, spec.scheme, spec.aux_bytes) = (args.curve, args.scheme, args.aux_bytes);
     (spec.send_when, spec.reports_per_epoch) = (args.send_when, args.reports_per_epoch);
+    spec.privacy = privacy;
     spec.collector.clone_from(&args.collector);
     Ok((Task::new(spec).map_err(usage)?, trial_keys))
 }

@@ -3,10 +3,13 @@
 pub mod aggregate;
 pub mod backup;
 pub mod bench;
+pub mod cover;
 pub mod demo;
 pub mod init;
 pub mod inspect;
 pub mod keygen;
+pub mod manual;
+pub mod plan;
 pub mod report;
 pub mod serve;
 pub mod simulate;

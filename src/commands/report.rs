@@ -61,6 +61,9 @@ pub fn run(args: Args) -> Result<()> {
     let sealed = measurements.iter().try_for_each(|values| {
         terminal::say(match client.report(values, args.aux.as_bytes())? {
             Outcome::Queued { epoch, .. } => format!("Sealed a report for epoch {epoch}."),
+            Outcome::NotSampled => {
+                "Not reported: this client is not in this epoch's sample.".into()
+            }
             Outcome::Off => "Not reported: reporting is off. --on switches it on.".into(),
             _ => format!(
                 "Not reported: the task allows {} an epoch.",

@@ -96,7 +96,8 @@ pub fn run(args: Args) -> Result<()> {
             None => out.write(|out| out.write_all(&reports)),
         }
     };
-    let mut clients = Clients::new(&task, simulator, &*randomness, &mut deliver);
+    let mut clients =
+        Clients::new(&task, simulator, args.behaviour.rng(), &*randomness, &mut deliver);
     match &args.input {
         Some(path) => from_file(&args, &task, Source::open(path, &args.options)?, &mut clients)?,
         None => from_zipf(&args, &task, &mut clients)?,

@@ -7,10 +7,13 @@ use super::{Findings, epoch_start, text_or_hex};
 use crate::terminal::escape;
 
 pub fn write(out: &mut dyn Write, findings: &Findings, on_terminal: bool) -> io::Result<()> {
-    let Findings { task, results, .. } = findings;
-    write_record(out, header(task, &["count"]))?;
-    for row in &results.rows {
-        let cells = place(task, row).chain([row.count.to_string()]);
+    let task = &findings.task;
+    let extra = findings.extra_columns();
+    write_record(out, header(task, &[&["count"], extra].concat()))?;
+    for row in findings.shown() {
+        let cells = place(task, row)
+            .chain([row.count.to_string()])
+            .chain(findings.extra_cells(row, |n| n.to_string()));
         write_record(out, cells.map(|cell| if on_terminal { escape(&cell) } else { cell }))?;
     }
     Ok(())

@@ -1,14 +1,15 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use star_protocol::{Epoch, Task};
+use star_protocol::Epoch;
+use star_protocol::privacy::Estimate;
 use star_server::{Ledger, Row};
 
-use super::{Findings, epoch_start, text_or_hex};
+use super::{Findings, Statistics, epoch_start, text_or_hex};
 use crate::terminal::is_unsafe;
 
 #[derive(Serialize)]
-struct Document<'a> {
+pub(super) struct Document<'a> {
     task: &'a str,
     threshold: usize,
     layers: Vec<&'a str>,
@@ -30,6 +31,10 @@ struct Revealed<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     count: u64,
+    #[serde(flatten)]
+    estimate: Option<Estimate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    aux: Option<&'a Statistics>,
 }
 
 #[derive(Serialize)]
@@ -42,45 +47,56 @@ struct Aux<'a> {
 }
 
 pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    write_pretty(out, &document(findings))
+}
+
+pub(super) fn document(findings: &Findings) -> Document<'_> {
     let Findings { task, results, .. } = findings;
     let spec = task.spec();
-    let document = Document {
+    Document {
         task: &spec.name,
         threshold: spec.threshold.get(),
         layers: spec.layers.iter().map(|layer| layer.name.as_str()).collect(),
-        revealed: results.rows.iter().map(|row| revealed(task, row)).collect(),
+        revealed: findings.shown().map(|row| revealed(findings, row)).collect(),
         ledger: &results.ledger,
         provisional_epochs: &findings.provisional,
-    };
-    write_pretty(out, &document)
+    }
 }
 
 pub fn write_lines(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    let Findings { task, results, .. } = findings;
-    results
-        .rows
-        .iter()
-        .try_for_each(|row| write_safely(out, &serde_json::to_string(&revealed(task, row))?))
+    findings.shown().try_for_each(|row| write_compact(out, &revealed(findings, row)))
 }
 
 pub fn write_aux(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    let Findings { task, results, .. } = findings;
-    for row in &results.rows {
-        let place = &revealed(task, row).place;
+    for row in &findings.results.rows {
+        let place = &revealed(findings, row).place;
         for (aux, aux_hex) in row.aux.iter().map(|aux| text_or_hex(aux)) {
-            write_safely(out, &serde_json::to_string(&Aux { place, aux, aux_hex })?)?;
+            write_compact(out, &Aux { place, aux, aux_hex })?;
         }
     }
     Ok(())
+}
+
+pub fn write_compact(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    write_safely(out, &serde_json::to_string(value)?)
 }
 
 pub fn write_pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     write_safely(out, &serde_json::to_string_pretty(value)?)
 }
 
-fn revealed<'a>(task: &Task, row: &'a Row) -> Revealed<'a> {
-    let place = Place { epoch: row.epoch, epoch_start: epoch_start(task, row), value: &row.value };
-    Revealed { place, count: row.count }
+fn revealed<'a>(findings: &'a Findings, row: &'a Row) -> Revealed<'a> {
+    let place = Place {
+        epoch: row.epoch,
+        epoch_start: epoch_start(&findings.task, row),
+        value: &row.value,
+    };
+    Revealed {
+        place,
+        count: row.count,
+        estimate: findings.estimate(row),
+        aux: findings.statistics_of(row),
+    }
 }
 
 /// JSON must escape only the first 32 characters. Others can drive a terminal too.

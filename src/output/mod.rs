@@ -1,21 +1,26 @@
 //! Writing results. Revealed values come from untrusted clients, and stay text in every format.
 
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
+use star_protocol::privacy::Estimate;
 use star_protocol::{Epoch, Task};
-use star_server::Results;
+use star_server::{Results, Row};
 
 use crate::files::Output;
 
 mod csv;
 mod grid;
+mod html;
 mod json;
+mod statistics;
 mod table;
 
 pub use grid::Grid;
 pub use json::write_pretty as write_json;
+pub use statistics::{Bounds, Statistics};
 
 /// What an aggregation has to say.
 pub struct Findings {
@@ -23,6 +28,53 @@ pub struct Findings {
     pub results: Results,
     /// The epochs that still take reports.
     pub provisional: Vec<Epoch>,
+    /// One for each row, or none.
+    pub statistics: Vec<Statistics>,
+    /// How many rows to show under each parent.
+    pub top: usize,
+}
+
+impl Findings {
+    fn estimate(&self, row: &Row) -> Option<Estimate> {
+        self.task.spec().privacy.map(|privacy| privacy.estimate(row.count))
+    }
+
+    /// The columns after a row's count. A task with a privacy budget has no auxiliary data.
+    fn extra_columns(&self) -> &[&str] {
+        match (self.task.spec().privacy, self.statistics.is_empty()) {
+            (Some(_), _) => &["estimate", "estimate_low", "estimate_high"],
+            (None, false) => &Statistics::COLUMNS,
+            (None, true) => &[],
+        }
+    }
+
+    fn extra_cells(&self, row: &Row, show: fn(f64) -> String) -> impl Iterator<Item = String> {
+        let estimates = self
+            .estimate(row)
+            .into_iter()
+            .flat_map(|e| [e.estimate, e.estimate_low, e.estimate_high]);
+        let statistics =
+            self.statistics_of(row).into_iter().flat_map(move |statistics| statistics.cells(show));
+        estimates.map(|number| number.to_string()).chain(statistics)
+    }
+
+    fn statistics_of(&self, row: &Row) -> Option<&Statistics> {
+        self.statistics.get(self.results.rows.element_offset(row)?)
+    }
+
+    /// The rows that `top` leaves.
+    fn shown(&self) -> impl Iterator<Item = &Row> {
+        // The rank of the current row among its siblings, and of each of its ancestors.
+        let (mut ranks, mut epoch) = (Vec::new(), None);
+        self.results.rows.iter().filter(move |row| {
+            if epoch.replace(row.epoch) != Some(row.epoch) {
+                ranks.clear();
+            }
+            ranks.resize(row.value.len(), 0);
+            ranks[row.value.len() - 1] += 1;
+            ranks.iter().all(|&rank| rank <= self.top)
+        })
+    }
 }
 
 /// The formats of commands that print one small summary.
@@ -39,6 +91,7 @@ enum Format {
     Json,
     Jsonl,
     Csv,
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -49,9 +102,16 @@ pub struct Presentation {
     /// Write the result to this file, and not to standard output
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Show only the N largest rows of each epoch, and under each parent
+    #[arg(long, value_name = "N")]
+    top: Option<NonZero<usize>>,
 }
 
 impl Presentation {
+    pub fn top(&self) -> usize {
+        self.top.map_or(usize::MAX, NonZero::get)
+    }
+
     pub fn open(&self) -> Result<Output> {
         Output::open(self.out.as_deref())
     }
@@ -62,6 +122,7 @@ impl Presentation {
         let on_terminal = out.is_terminal();
         out.finish(|out| match format {
             Format::Table => table::write(out, findings),
+            Format::Html => html::write(out, findings),
             Format::Json => json::write(out, findings),
             Format::Jsonl => json::write_lines(out, findings),
             Format::Csv => csv::write(out, findings, on_terminal),
@@ -87,7 +148,7 @@ pub fn by_extension<F: ValueEnum>(path: &Path) -> Option<F> {
     F::from_str(path.extension()?.to_str()?, true).ok()
 }
 
-fn epoch_start(task: &Task, row: &star_server::Row) -> String {
+fn epoch_start(task: &Task, row: &Row) -> String {
     star_service::rfc3339(task.spec().epoch_length.start(row.epoch))
 }
 

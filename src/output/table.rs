@@ -14,16 +14,16 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     if results.rows.is_empty() {
         writeln!(out, "{name}: nothing is revealed at threshold {threshold}\n")?;
     }
-    let layers: Vec<_> = spec.layers.iter().map(|layer| layer.name.as_str()).collect();
+    let layers =
+        spec.layers.iter().map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(" / ");
     for rows in results.rows.chunk_by(|a, b| a.epoch == b.epoch) {
         let (epoch, start) = (rows[0].epoch, epoch_start(task, &rows[0]));
         let state = if findings.provisional.contains(&epoch) { " (provisional)" } else { "" };
         writeln!(out, "{name}: epoch {epoch}{state} from {start}, threshold {threshold}\n")?;
-        let revealed: u64 =
-            rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
-        let total = revealed + results.hidden_in(epoch);
-        let mut tree =
-            Tree { grid: Grid::new(1, [layers.join(" / ").as_str(), "count", "share"]), total };
+        let total = total(findings, rows);
+        let extra = findings.extra_columns();
+        let header = [&[layers.as_str(), "count", "share"], extra].concat();
+        let mut tree = Tree { findings, grid: Grid::new(1, header), total };
         tree.level(rows, total, None);
         tree.grid.write(out)?;
         writeln!(out)?;
@@ -31,35 +31,54 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     write_ledger(out, findings)
 }
 
-struct Tree {
+/// What shares are shares of: the counted and the hidden reports of these rows' epoch.
+pub fn total(findings: &Findings, rows: &[Row]) -> u64 {
+    let revealed: u64 = rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
+    revealed + findings.results.hidden_in(rows[0].epoch)
+}
+
+struct Tree<'a> {
+    findings: &'a Findings,
     grid: Grid,
     total: u64,
 }
 
-impl Tree {
+impl Tree<'_> {
     /// Adds siblings with their descendants, and then what is left of their parent's count.
     fn level(&mut self, rows: &[Row], parent_count: u64, indent: Option<&str>) {
         let Some(depth) = rows.first().map(|row| row.value.len()) else { return };
         let families: Vec<_> = rows.chunk_by(|_, next| next.value.len() > depth).collect();
-        let rest = parent_count - families.iter().map(|family| family[0].count).sum::<u64>();
-        let lines = |is_last: bool| match (indent, is_last) {
+        let count =
+            |families: &[&[Row]]| families.iter().map(|family| family[0].count).sum::<u64>();
+        let (shown, more) = families.split_at(families.len().min(self.findings.top));
+        let mut remainders = vec![
+            (format!("({} more)", grouped(more.len() as u64)), count(more)),
+            ("(not revealed)".into(), parent_count - count(&families)),
+        ];
+        remainders.retain(|&(_, count)| count > 0);
+
+        let last = shown.len() + remainders.len() - 1;
+        let lines = |position: usize| match (indent, position == last) {
             (None, _) => (String::new(), String::new()),
             (Some(indent), false) => (format!("{indent}├─ "), format!("{indent}│  ")),
             (Some(indent), true) => (format!("{indent}└─ "), format!("{indent}   ")),
         };
-        for (i, family) in families.iter().enumerate() {
-            let (row, (branch, below)) = (&family[0], lines(rest == 0 && i + 1 == families.len()));
-            self.line(branch + &label(&row.value[depth - 1]), row.count);
+        for (position, family) in shown.iter().enumerate() {
+            let (row, (branch, below)) = (&family[0], lines(position));
+
+            self.line(branch + &label(&row.value[depth - 1]), row.count, Some(row));
             self.level(&family[1..], row.count, Some(&below));
         }
-        if rest > 0 {
-            self.line(lines(true).0 + "(not revealed)", rest);
+        for (position, (label, count)) in (shown.len()..).zip(remainders) {
+            self.line(lines(position).0 + &label, count, None);
         }
     }
 
-    fn line(&mut self, label: String, count: u64) {
+    fn line(&mut self, label: String, count: u64, row: Option<&Row>) {
         let share = format!("{:.1}%", 100.0 * count as f64 / self.total as f64);
-        self.grid.push([label, grouped(count), share]);
+        let extra =
+            row.into_iter().flat_map(|row| self.findings.extra_cells(row, |n| format!("{n:.2}")));
+        self.grid.push([label, grouped(count), share].into_iter().chain(extra));
     }
 }
 

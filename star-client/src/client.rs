@@ -1,5 +1,6 @@
 //! The client that an application ships: it seals, queues, and uploads when the time is right.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -46,6 +47,8 @@ pub enum Outcome {
     },
     /// It was dropped, because this epoch has had the task's `reports_per_epoch`.
     LimitReached,
+    /// It was dropped, because the task samples its clients and this one sits this epoch out.
+    NotSampled,
     /// It was dropped, because the client is switched off.
     Off,
 }
@@ -102,11 +105,21 @@ impl Client {
     pub async fn report(&self, values: &[impl AsRef<str>], aux: &[u8]) -> Result<Outcome, Error> {
         let (task, mut attempts) = (self.transport.task().clone(), 1);
         let measurement = Measurement::new(&task, values, aux)?;
-        let limit = task.spec().reports_per_epoch;
-        let obstacle = move |state: &State, epoch| match state.sealed.get(&epoch) {
-            _ if !state.enabled => Some(Outcome::Off),
-            Some(&sealed) if sealed >= limit => Some(Outcome::LimitReached),
-            _ => None,
+        let (limit, privacy) = (task.spec().reports_per_epoch, task.spec().privacy);
+        let obstacle = move |state: &mut State, epoch| {
+            if !state.enabled {
+                return Some(Outcome::Off);
+            }
+            // The coin is kept, or asking again would raise the chance of taking part.
+            if let Some(privacy) = privacy {
+                let takes_part =
+                    *state.sampled.entry(epoch).or_insert_with(|| privacy.draw(&mut rand::rng()));
+                forget_all_but_recent(&mut state.sampled, epoch);
+                if !takes_part {
+                    return Some(Outcome::NotSampled);
+                }
+            }
+            (state.sealed.get(&epoch) >= Some(&limit)).then_some(Outcome::LimitReached)
         };
 
         let (epoch, report) = loop {
@@ -134,9 +147,7 @@ impl Client {
         self.update(move |state| {
             obstacle(state, epoch).unwrap_or_else(|| {
                 *state.sealed.entry(epoch).or_default() += 1;
-                while state.sealed.len() > EPOCHS_REMEMBERED {
-                    state.sealed.pop_first();
-                }
+                forget_all_but_recent(&mut state.sealed, epoch);
                 let due = queued.due().max(now);
                 state.queue.push(queued);
                 Outcome::Queued { epoch, due }
@@ -233,6 +244,13 @@ impl Client {
         let outbox = self.outbox.clone();
         let updated = tokio::task::spawn_blocking(move || outbox.update(change)).await;
         Ok(updated.map_err(|_| Error::Misuse("the async runtime is shutting down"))??)
+    }
+}
+
+/// Never forgets the current epoch, even if a wrong clock once recorded later ones.
+fn forget_all_but_recent<T>(epochs: &mut BTreeMap<Epoch, T>, current: Epoch) {
+    while epochs.range(..current).count() > EPOCHS_REMEMBERED {
+        epochs.pop_first();
     }
 }
 

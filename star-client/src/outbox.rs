@@ -62,6 +62,8 @@ pub(crate) struct State {
     pub(crate) enabled: bool,
     /// How many reports have been sealed in each recent epoch.
     pub(crate) sealed: BTreeMap<Epoch, u32>,
+    /// Under differential privacy, whether this client takes part in each recent epoch.
+    pub(crate) sampled: BTreeMap<Epoch, bool>,
     pub(crate) queue: Vec<Queued>,
 }
 
@@ -112,12 +114,13 @@ impl Outbox {
     fn read(&self, path: &Path) -> Result<State, OutboxErrorKind> {
         let bytes = match std::fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let (context, sealed) = (self.context.clone(), BTreeMap::new());
+                let (context, (sealed, sampled)) = (self.context.clone(), Default::default());
                 return Ok(State {
                     version: VERSION,
                     context,
                     enabled: true,
                     sealed,
+                    sampled,
                     queue: Vec::new(),
                 });
             }

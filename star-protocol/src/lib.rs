@@ -39,6 +39,7 @@ pub mod http;
 pub mod keys;
 mod measurement;
 pub mod pin;
+pub mod privacy;
 pub mod report;
 mod task;
 pub mod voprf;

@@ -302,3 +302,22 @@ fn a_client_that_is_switched_off_makes_no_request() {
         assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     }
 }
+
+#[test]
+fn a_client_draws_its_coin_once_an_epoch_and_keeps_it() {
+    let deployment = Deployment::new(
+        "--layers value --epsilon 10 --delta 1e-8 --epoch-length 366d --scheme adss",
+    );
+    let (task, _randomness) = (deployment.task(), deployment.randomness());
+    let report = |outbox: usize| {
+        let client =
+            blocking::Client::open(&task, deployment.sandbox.path(&outbox.to_string())).unwrap();
+        client.report(&["a"], b"").unwrap()
+    };
+    let left_out =
+        || (0..120).map(|outbox| report(outbox) == Outcome::NotSampled).collect::<Vec<_>>();
+    let first = left_out();
+    // One in six takes part.
+    assert!((60..120).contains(&first.iter().filter(|&&out| out).count()));
+    assert_eq!(left_out(), first);
+}

@@ -1,5 +1,6 @@
 //! The real `star` binary, run as a user runs it.
 
+mod analysis;
 mod commands;
 mod deployment;
 mod input;

@@ -95,3 +95,45 @@ fn a_closed_pipe_ends_the_command_quietly() {
         assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     }
 }
+
+const MARKUP: [&str; 4] = [
+    "</script><script>document.title='run'</script>",
+    "<img src=x>",
+    "<!--<script>",
+    "/* script */",
+];
+
+#[test]
+fn no_value_becomes_part_of_the_pages_source() {
+    let page = |values: &[&str]| reports_of(values).ok("aggregate --task t r --format html").stdout;
+    assert_eq!(page(&MARKUP).matches('<').count(), page(&["plain"]).matches('<').count());
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_browser_shows_markup_as_text() {
+    let sandbox = reports_of(&MARKUP);
+    sandbox.ok("aggregate --task t r --out page.html");
+    let mut browser = std::process::Command::new("chromium");
+    browser.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--dump-dom",
+    ]);
+    browser
+        .arg(format!("--user-data-dir={}", sandbox.path("profile").display()))
+        .arg(sandbox.path("page.html"));
+    let dom = Ran::of(&mut browser).stdout;
+    assert!(dom.contains("<title>t</title>") && !dom.contains("<img"), "{dom}");
+    for value in MARKUP {
+        assert!(
+            dom.contains(&format!(
+                "<bdi>{}</bdi>",
+                value.replace('<', "&lt;").replace('>', "&gt;")
+            )),
+            "{value}"
+        );
+    }
+}

@@ -54,6 +54,13 @@ pub fn svg(panels: &[Panel]) -> Result<String, Box<dyn Error>> {
     Ok(text)
 }
 
+/// Round values in the span: powers of ten, and 2 and 5 times those if there is room.
+fn ticks(span: &std::ops::Range<f64>) -> Vec<f64> {
+    let steps: &[f64] = if span.end / span.start > 2000.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+    let round = (-6..12).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    round.filter(|value| span.contains(value)).collect()
+}
+
 fn draw(
     area: &DrawingArea<SVGBackend, plotters::coord::Shift>,
     panel: &Panel,
@@ -66,6 +73,7 @@ fn draw(
     let mut xs: Vec<_> = panel.lines.iter().flat_map(|line| &line.1).map(|point| point.0).collect();
     xs.sort_by(f64::total_cmp);
     xs.dedup();
+    let y_span = span(|p| p.1, 1.6);
     let mut chart = ChartBuilder::on(area)
         .caption(&panel.title, ("sans-serif", 19))
         .margin(14)
@@ -73,7 +81,7 @@ fn draw(
         .y_label_area_size(76)
         .build_cartesian_2d(
             span(|p| p.0, 1.1).log_scale().with_key_points(xs),
-            span(|p| p.1, 1.6).log_scale(),
+            y_span.clone().log_scale().with_key_points(ticks(&y_span)),
         )?;
     let plain = |value: &f64| format!("{}", (value * 1e6).round() / 1e6);
     let mut mesh = chart.configure_mesh();

@@ -120,7 +120,8 @@ pub fn run(mut args: Args) -> Result<()> {
         // What the collector refuses is booked too, so that the ledger accounts for every client.
         uploader.send(&task, &reports).map(|refused| _ = aggregator.add(&refused))
     };
-    let mut clients = Clients::new(&task, simulator, &randomness, &mut deliver);
+    let mut clients =
+        Clients::new(&task, simulator, args.behaviour.rng(), &randomness, &mut deliver);
     population
         .for_each(|values, count| clients.add(Measurement::new(&task, values, b"")?, count))?;
     let totals = clients.finish()?;
@@ -139,7 +140,8 @@ pub fn run(mut args: Args) -> Result<()> {
     let results = aggregator.finish();
     terminal::say(format_args!("Aggregator: {:.2} s", start.elapsed().as_secs_f64()));
     terminal::say("");
-    args.presentation.write(out, &Findings { task, results, provisional: Vec::new() })
+    let (provisional, statistics, top) = (Vec::new(), Vec::new(), args.presentation.top());
+    args.presentation.write(out, &Findings { task, results, provisional, statistics, top })
 }
 
 fn listen(runtime: &Runtime) -> Result<Server> {

@@ -6,8 +6,7 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use star_protocol::{LayerSpec, TaskSpec};
-use unicode_normalization::UnicodeNormalization;
+use star_protocol::LayerSpec;
 
 use crate::args::Layer;
 use crate::input::{self, Rejection, Source};
@@ -49,17 +48,9 @@ impl Population {
     }
 
     pub fn push(&mut self, values: &[&str], count: u64) -> Result<(), Rejection> {
-        let lengths: Vec<usize> =
-            values.iter().map(|value| value.nfc().map(char::len_utf8).sum()).collect();
-        for ((Layer { name, bytes }, _), &length) in self.layers.iter().zip(&lengths) {
-            let width = bytes.unwrap_or(TaskSpec::MAX_VALUE_BYTES);
-            if length > width {
-                let fix = if bytes.is_some() { "widen it in --layers" } else { "shorten it" };
-                let problem =
-                    format!("the value for layer {name:?} is {length} bytes, over {width}; {fix}");
-                return Err(Rejection::Invalid(problem));
-            }
-        }
+        let lengths =
+            self.layers.iter().zip(values).map(|((layer, _), value)| layer.measure(value));
+        let lengths: Vec<_> = lengths.collect::<Result<_, _>>().map_err(Rejection::Invalid)?;
         self.layers
             .iter_mut()
             .zip(lengths)

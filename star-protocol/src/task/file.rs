@@ -7,6 +7,7 @@ use super::spec::default_timings;
 use super::{
     CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskError, TaskSpec, invalid, seconds,
 };
+use crate::privacy::Privacy;
 use crate::{EpochLength, Scheme, Threshold};
 
 const VERSION: u64 = 1;
@@ -30,6 +31,8 @@ struct File {
     #[serde(default)]
     aux_bytes: usize,
     epoch_seconds: u64,
+    epsilon: Option<f64>,
+    delta: Option<f64>,
     collector: Option<String>,
     send_when: Option<SendWhen>,
     reports_per_epoch: Option<u32>,
@@ -59,8 +62,19 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         Scheme::ALL.into_iter().find(|scheme| scheme.name() == file.scheme).ok_or_else(|| {
             invalid("scheme", format!("must be feldman, pedersen or adss, not {:?}", file.scheme))
         })?;
+    let privacy = match (file.epsilon, file.delta) {
+        (None, None) => None,
+        (epsilon, delta) => {
+            let privacy =
+                epsilon.zip(delta).and_then(|(epsilon, delta)| Privacy::new(epsilon, delta));
+            Some(privacy.ok_or_else(|| {
+                invalid("epsilon", format!("and `delta` must both be set: {}", Privacy::RANGE))
+            })?)
+        }
+    };
     let [skew, jitter, window] = default_timings(epoch_length);
     Ok(TaskSpec {
+        privacy,
         name: file.name,
         id: hex::FromHex::from_hex(&file.id).map_err(|_| invalid("id", "must be 32 hex digits"))?,
         threshold,
@@ -90,6 +104,8 @@ pub(super) fn write(spec: &TaskSpec) -> String {
         scheme: spec.scheme.name().to_owned(),
         aux_bytes: spec.aux_bytes,
         epoch_seconds: spec.epoch_length.seconds().into(),
+        epsilon: spec.privacy.map(Privacy::epsilon),
+        delta: spec.privacy.map(Privacy::delta),
         collector: spec.collector.clone(),
         send_when: Some(spec.send_when),
         reports_per_epoch: Some(spec.reports_per_epoch),

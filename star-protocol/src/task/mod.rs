@@ -141,6 +141,12 @@ fn context(spec: &TaskSpec) -> [u8; 32] {
     }
     parts.push(number(spec.randomness.len()));
     parts.extend(spec.randomness.iter().map(|server| server.pin.to_string().into()));
+    // Sampled reports must never be counted as if they were all.
+    if let Some(privacy) = spec.privacy {
+        parts.extend(
+            [privacy.epsilon(), privacy.delta()].map(|number| number.to_be_bytes().to_vec()),
+        );
+    }
     hash::sha256(hash::CONTEXT, &parts.iter().map(Vec::as_slice).collect::<Vec<_>>())
 }
 

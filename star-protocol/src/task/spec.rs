@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{TaskError, invalid, seconds};
 use crate::pin::Pin;
+use crate::privacy::Privacy;
 use crate::{Epoch, EpochLength, Scheme, Threshold};
 
 /// The settings of a task, not yet checked. [`Task::new`](crate::Task::new) checks them.
@@ -41,6 +42,8 @@ pub struct TaskSpec {
     pub jitter: Duration,
     /// How long after an epoch's end the collector takes its reports.
     pub upload_window: Duration,
+    /// If set, clients are sampled, which makes the counts differentially private.
+    pub privacy: Option<Privacy>,
 }
 
 /// One part of a measurement.
@@ -129,6 +132,7 @@ impl TaskSpec {
             clock_skew,
             jitter,
             upload_window,
+            privacy: None,
         }
     }
 
@@ -145,7 +149,23 @@ impl TaskSpec {
             1,
             self.threshold.get() - 1,
         )?;
+        self.privacy.map_or(Ok(()), |privacy| self.check_privacy(privacy))?;
         self.check_timings()
+    }
+
+    fn check_privacy(&self, privacy: Privacy) -> Result<(), TaskError> {
+        if self.layers.len() > 1 || self.aux_bytes > 0 || self.reports_per_epoch > 1 {
+            return Err(invalid(
+                "epsilon",
+                "needs one layer, no auxiliary data, and one report an epoch",
+            ));
+        }
+        match privacy.least_threshold() {
+            least if self.threshold.get() < least => {
+                Err(invalid("threshold", format!("must be at least {least} for this delta")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_layers(&self) -> Result<(), TaskError> {

@@ -1,0 +1,193 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use star_protocol::{LayerSpec, Scheme, Threshold};
+use star_simulator::Trial;
+
+use crate::args::{self, Layer, usage};
+use crate::files::Output;
+use crate::input::{self, Rejection, Source};
+use crate::output::{self, Grid, Summary};
+use crate::terminal::{counted, grouped};
+
+mod cost;
+mod pilot;
+
+use cost::Cost;
+use pilot::{Pilot, Revealed};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pilot sample of one epoch, one client a row; `-` for standard input
+    input: PathBuf,
+    /// The columns that clients would report
+    #[arg(long, value_name = "A,B", required = true, value_delimiter = ',', value_parser = args::layer)]
+    layers: Vec<Layer>,
+    /// The threshold that the order, the costs and the command are for
+    #[arg(long, value_name = "K", default_value = "50", value_parser = args::threshold)]
+    threshold: Threshold,
+    /// Other thresholds to compare it with
+    #[arg(long, value_name = "K", value_delimiter = ',', default_value = "10,20,50,100,200,500,1000", value_parser = args::threshold)]
+    thresholds: Vec<Threshold>,
+    /// How to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Summary,
+    #[command(flatten)]
+    options: input::Options,
+}
+
+#[derive(Serialize)]
+struct Plan {
+    clients: u64,
+    threshold: usize,
+    layers: Vec<LayerSpec>,
+    thresholds: Vec<AtThreshold>,
+    best_order: Vec<String>,
+    best_order_revealed: Vec<Revealed>,
+    costs: Vec<Cost>,
+    command: String,
+}
+
+#[derive(Serialize)]
+struct AtThreshold {
+    threshold: usize,
+    /// For each layer, in the order given.
+    revealed: Vec<Revealed>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let names: Vec<_> = args.layers.iter().map(|layer| layer.name.as_str()).collect();
+    // A task's own rules for its layers, before any input is read.
+    Trial::new(args.threshold, names.iter().map(|&name| LayerSpec::new(name, 1)).collect(), |_| {})
+        .map_err(usage)?;
+    let mut pilot = Pilot::new(names.len());
+    Source::open(&args.input, &args.options)?.for_each_row(&names, None, |row| {
+        for (value, layer) in row.values.iter().zip(&args.layers) {
+            layer.measure(value).map_err(Rejection::Invalid)?;
+        }
+        pilot.add(row.values, row.count);
+        Ok(())
+    })?;
+    if pilot.clients() == 0 {
+        bail!("{} has no clients; give a sample with one client a row", args.input.display());
+    }
+    let plan = plan(&args, &pilot)?;
+    Output::open(None)?.finish(|out| match args.format {
+        Summary::Json => output::write_json(out, &plan),
+        Summary::Table => write_table(out, &plan),
+    })
+}
+
+fn plan(args: &Args, pilot: &Pilot) -> Result<Plan> {
+    let (threshold, clients) = (args.threshold.get(), pilot.clients());
+    let spec = |(column, layer): (usize, &Layer)| {
+        LayerSpec::new(&layer.name, layer.bytes.unwrap_or_else(|| pilot.width(column)))
+    };
+    let layers: Vec<_> = args.layers.iter().enumerate().map(spec).collect();
+    let sizes = |order: &[usize]| {
+        (1..=order.len()).map(|len| pilot.group_sizes(&order[..len])).collect::<Vec<_>>()
+    };
+    let revealed = |sizes: &[Vec<u64>], k| {
+        sizes.iter().map(|sizes| pilot::revealed(sizes, k)).collect::<Vec<_>>()
+    };
+
+    let given = sizes(&(0..layers.len()).collect::<Vec<_>>());
+    let thresholds: std::collections::BTreeSet<_> =
+        args.thresholds.iter().map(|k| k.get()).chain([threshold]).collect();
+    let order = pilot.best_order(threshold);
+    let best_order_revealed = revealed(&sizes(&order), threshold);
+    let best_layers: Vec<_> = order.iter().map(|&column| layers[column].clone()).collect();
+
+    let shares: Vec<_> =
+        best_order_revealed.iter().map(|layer| layer.reports as f64 / clients as f64).collect();
+    let cost = |scheme| {
+        let trial = Trial::new(args.threshold, best_layers.clone(), |spec| spec.scheme = scheme)?;
+        anyhow::Ok(cost::estimate(trial.task(), &shares))
+    };
+    let widths: Vec<_> =
+        best_layers.iter().map(|layer| format!("{}:{}", layer.name, layer.bytes)).collect();
+    Ok(Plan {
+        clients,
+        threshold,
+        thresholds: thresholds
+            .into_iter()
+            .map(|k| AtThreshold { threshold: k, revealed: revealed(&given, k) })
+            .collect(),
+        best_order: best_layers.iter().map(|layer| layer.name.clone()).collect(),
+        best_order_revealed,
+        costs: Scheme::ALL.into_iter().map(cost).collect::<Result<_>>()?,
+        command: format!(
+            "star init task --threshold {threshold} --layers={}",
+            shell_word(&widths.join(","))
+        ),
+        layers,
+    })
+}
+
+/// Column names come from the user's file, and the command is meant to be pasted.
+fn shell_word(text: &str) -> String {
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.,:".contains(c));
+    if plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn write_table(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
+    let cell = |layer: &Revealed| {
+        format!(
+            "{:.1}% in {}",
+            100.0 * layer.reports as f64 / plan.clients as f64,
+            grouped(layer.groups)
+        )
+    };
+    writeln!(
+        out,
+        "Of {}: the share revealed, and in how many groups. More clients reveal more.\n",
+        counted(plan.clients, "client")
+    )?;
+    let mut grid =
+        Grid::new(0, ["k"].into_iter().chain(plan.layers.iter().map(|layer| layer.name.as_str())));
+    for AtThreshold { threshold, revealed } in &plan.thresholds {
+        grid.push([threshold.to_string()].into_iter().chain(revealed.iter().map(cell)));
+    }
+    grid.push(
+        ["bytes".into()].into_iter().chain(plan.layers.iter().map(|layer| layer.bytes.to_string())),
+    );
+    grid.write(out)?;
+
+    if plan.layers.len() > 1 {
+        let greedy = if plan.layers.len() > pilot::EXHAUSTIVE_LAYERS {
+            ", chosen a layer at a time"
+        } else {
+            ""
+        };
+        writeln!(out, "\nThe order that reveals most at k = {}{greedy}:\n", plan.threshold)?;
+        let mut grid = Grid::new(0, &plan.best_order);
+        grid.push(plan.best_order_revealed.iter().map(cell));
+        grid.write(out)?;
+    }
+
+    writeln!(
+        out,
+        "\nCosts at k = {}. Times are rough estimates for a million reports; `star bench` measures.\n",
+        plan.threshold
+    )?;
+    let mut grid =
+        Grid::new(1, ["scheme", "bytes a client", "clients' CPU s", "aggregator's CPU s"]);
+    for cost in &plan.costs {
+        let [bytes, clients] =
+            [cost.report_bytes as u64, cost.client_seconds_per_million as u64].map(grouped);
+        grid.push([
+            cost.scheme.into(),
+            bytes,
+            clients,
+            format!("{:.1}", cost.aggregator_seconds_per_million),
+        ]);
+    }
+    grid.write(out)?;
+    writeln!(
+        out,
+        "\nThe widths fit this sample exactly, and a longer value is refused, so leave room:\n\n{}",
+        plan.command
+    )
+}
