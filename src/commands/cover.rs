@@ -1,5 +1,6 @@
+use std::ops::Range;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use rand::RngExt;
@@ -7,7 +8,8 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use star_protocol::keys::{Coins, LayerKey};
 use star_protocol::report::{Header, ReportId};
-use star_protocol::{Epoch, Measurement};
+use star_protocol::{Epoch, Measurement, SendWhen, Task};
+use star_service::rfc3339;
 
 use crate::args::{self, Trust, usage};
 use crate::files::{self, Output, TaskPath};
@@ -24,15 +26,15 @@ pub struct Args {
     /// Write the reports to this file, and do not upload them
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Upload the reports, one a request [default]
+    /// Upload the reports, one a request, at the times when real clients do [default]
     #[arg(long, conflicts_with = "out")]
     send: bool,
-    /// The epoch to cover [default: the current one]
+    /// Upload everything at once, for a rehearsal. The aggregator can tell such a burst apart
+    #[arg(long, conflicts_with = "out")]
+    now: bool,
+    /// The epoch to cover [default: the next whose reports arrive; with --out or --now, the current one]
     #[arg(long, value_name = "E", value_parser = args::epoch)]
     epoch: Option<Epoch>,
-    /// Cover the epoch that has just ended, whose real reports are now arriving
-    #[arg(long, conflicts_with = "epoch")]
-    previous: bool,
     #[command(flatten)]
     trust: Trust,
 }
@@ -44,8 +46,11 @@ pub fn run(args: Args) -> Result<()> {
         .privacy
         .ok_or_else(|| usage("cover needs a task made with `star init --epsilon E --delta D`"))?
         .cover();
-    let (threshold, now) = (spec.threshold.get(), spec.epoch_length.epoch_at(SystemTime::now()));
-    let epoch = args.epoch.unwrap_or(Epoch(now.0.saturating_sub(args.previous.into())));
+    let (threshold, paced) = (spec.threshold.get(), args.out.is_none() && !args.now);
+    let current = spec.epoch_length.epoch_at(SystemTime::now());
+    let previous = Epoch(current.0.saturating_sub(1));
+    let previous_is_to_come = paced && SystemTime::now() < arrivals(&task, previous).start;
+    let epoch = args.epoch.unwrap_or(if previous_is_to_come { previous } else { current });
     if cover.centre() as usize * threshold * threshold > MOST_COEFFICIENTS {
         bail!(
             "cover for a threshold of {threshold} at this epsilon would take tens of millions of reports; lower the threshold"
@@ -76,6 +81,11 @@ pub fn run(args: Args) -> Result<()> {
         keys.iter().zip(&sizes).flat_map(|(key, &size)| std::iter::repeat_n(key, size)).collect();
     reports.shuffle(rng);
 
+    let times = if paced {
+        schedule(&task, epoch, reports.len())?
+    } else {
+        vec![SystemTime::UNIX_EPOCH; reports.len()]
+    };
     let seal = |key: &&LayerKey| {
         let header = Header { epoch, id: ReportId::random(&mut rand::rng()) };
         [&header.to_bytes(&task)[..], &key.seal(header, &key.share(header.id), key.opening(), &[])]
@@ -85,7 +95,15 @@ pub fn run(args: Args) -> Result<()> {
     let transport = args.out.is_none().then(|| args.trust.transport(&task)).transpose()?;
     let mut uploader =
         transport.map(|transport| Uploader::new(transport, runtime.handle().clone(), 8, 1));
-    for batch in reports.chunks(4096) {
+    let mut sent = 0;
+    while let Some(due) = times.get(sent) {
+        std::thread::sleep(
+            due.duration_since(SystemTime::now()).unwrap_or_default().min(Duration::from_secs(60)),
+        );
+        let now = SystemTime::now();
+        let batch =
+            &reports[sent..times.partition_point(|&due| due <= now).clamp(sent, sent + 4096)];
+        sent += batch.len();
         let bytes = batch.par_iter().map(seal).collect::<Vec<_>>().concat();
         match &mut uploader {
             Some(uploader) => ensure!(
@@ -103,4 +121,40 @@ pub fn run(args: Args) -> Result<()> {
         counted(expected, "report")
     ));
     Ok(())
+}
+
+/// When real clients' reports of this epoch are due.
+fn arrivals(task: &Task, epoch: Epoch) -> Range<SystemTime> {
+    let spec = task.spec();
+    match spec.send_when {
+        SendWhen::SameEpoch => spec.epoch_length.start(epoch)..spec.epoch_length.end(epoch),
+        _ => task.key_gone_at(epoch)..task.key_gone_at(epoch) + spec.jitter,
+    }
+}
+
+/// A time for each report, ascending. A store keeps its order, so a burst would stand out in it.
+fn schedule(task: &Task, epoch: Epoch, reports: usize) -> Result<Vec<SystemTime>> {
+    let Range { start, end } = arrivals(task, epoch);
+    let from = start.max(SystemTime::now());
+    let Ok(length) = end.duration_since(from) else {
+        bail!(
+            "the reports of epoch {epoch} were due by {}, so cover would stand out; choose a later epoch",
+            rfc3339(end)
+        );
+    };
+    if from > start {
+        terminal::warn(format_args!(
+            "real reports have been due since {}, and those are not covered",
+            rfc3339(start)
+        ));
+    }
+    terminal::say(format_args!(
+        "Sending from {} until {}, as real clients do. --now does not wait.",
+        rfc3339(from),
+        rfc3339(end)
+    ));
+    let mut times: Vec<_> =
+        (0..reports).map(|_| from + length.mul_f64(rand::rng().random())).collect();
+    times.sort_unstable();
+    Ok(times)
 }

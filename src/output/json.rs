@@ -17,6 +17,8 @@ pub(super) struct Document<'a> {
     ledger: &'a [Ledger],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     provisional_epochs: &'a [Epoch],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted_rows: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +62,7 @@ pub(super) fn document(findings: &Findings) -> Document<'_> {
         revealed: findings.shown().map(|row| revealed(findings, row)).collect(),
         ledger: &results.ledger,
         provisional_epochs: &findings.provisional,
+        omitted_rows: findings.omitted(),
     }
 }
 

@@ -10,6 +10,7 @@ use star_protocol::{Epoch, Task};
 use star_server::{Results, Row};
 
 use crate::files::Output;
+use crate::terminal;
 
 mod csv;
 mod grid;
@@ -35,6 +36,11 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// How many revealed rows `top` cuts, if any.
+    fn omitted(&self) -> Option<usize> {
+        Some(self.results.rows.len() - self.shown().count()).filter(|&rows| rows > 0)
+    }
+
     fn estimate(&self, row: &Row) -> Option<Estimate> {
         self.task.spec().privacy.map(|privacy| privacy.estimate(row.count))
     }
@@ -127,6 +133,17 @@ impl Presentation {
             Format::Jsonl => json::write_lines(out, findings),
             Format::Csv => csv::write(out, findings, on_terminal),
         })?;
+        if let Some(rows) = findings.omitted() {
+            terminal::note(format_args!(
+                "--top left out {}",
+                terminal::counted(rows as u64, "revealed row")
+            ));
+        }
+        if findings.task.spec().privacy.is_some() {
+            terminal::note(
+                "the rows are differentially private; the ledger is not, so do not publish it",
+            );
+        }
         // These two formats hold rows alone, and evictions must not pass unseen.
         if matches!(format, Format::Jsonl | Format::Csv) {
             let _ = table::write_ledger(&mut std::io::stderr(), findings);

@@ -31,10 +31,14 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     write_ledger(out, findings)
 }
 
-/// What shares are shares of: the counted and the hidden reports of these rows' epoch.
+/// What shares are shares of: the counted and the hidden reports of these rows' epoch. With a privacy
+/// budget the hidden are left out, since they are either mostly cover or outside the guarantee.
 pub fn total(findings: &Findings, rows: &[Row]) -> u64 {
     let revealed: u64 = rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
-    revealed + findings.results.hidden_in(rows[0].epoch)
+    match findings.task.spec().privacy {
+        Some(_) => revealed,
+        None => revealed + findings.results.hidden_in(rows[0].epoch),
+    }
 }
 
 struct Tree<'a> {

@@ -40,6 +40,7 @@ fn top_keeps_the_largest_rows_under_each_parent_and_the_table_accounts_for_the_r
         rows(&sandbox.json("aggregate --task t r --top 2")),
         ["x=11", "x/1=5", "x/2=3", "y=4", "y/1=4"]
     );
+    assert_eq!(sandbox.json("aggregate --task t r --top 1")["omitted_rows"], 4);
     let table = sandbox.ok("aggregate --task t r --top 1").stdout;
     let lines: Vec<_> = table
         .lines()
@@ -120,6 +121,10 @@ fn a_private_task_samples_its_clients_estimates_their_number_and_is_covered() {
     assert_eq!(
         (&covered["revealed"], &covered["ledger"][0]["malformed"]),
         (&result["revealed"], &json!(0))
+    );
+    assert!(
+        sandbox.ok("aggregate --task t r cover").stdout.contains("100.0%"),
+        "cover is no part of a share"
     );
     let mut groups = std::collections::HashMap::<_, usize>::new();
     sandbox

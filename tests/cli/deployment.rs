@@ -321,3 +321,21 @@ fn a_client_draws_its_coin_once_an_epoch_and_keeps_it() {
     assert!((60..120).contains(&first.iter().filter(|&&out| out).count()));
     assert_eq!(left_out(), first);
 }
+
+#[test]
+fn cover_waits_until_real_reports_are_due() {
+    let deployment =
+        Deployment::new("--layers value --epsilon 5 --delta 0.001 --epoch-length 2s --scheme adss");
+    let _collector = deployment.collector("");
+    let said = deployment.sandbox.ok("cover --task t").stderr;
+    let finished = SystemTime::now();
+    let status = deployment.sandbox.json(&format!("status --store {}", deployment.store));
+    let epoch = star_protocol::Epoch(status["epochs"][0]["epoch"].as_u64().unwrap() as u32);
+    assert!(
+        finished > deployment.task().key_gone_at(epoch) && said.contains("as real clients do"),
+        "{said}"
+    );
+    let ledger = &deployment.aggregate()["ledger"][0];
+    assert_eq!(ledger["hidden"], status["epochs"][0]["reports"]);
+    deployment.sandbox.fails("cover --task t --epoch 1", 1, &["would stand out"]);
+}

@@ -6,7 +6,7 @@
  *   estimate?: number, estimate_low?: number, estimate_high?: number}} Row
  * @typedef {{row: Row, children: Branch[]}} Branch
  * @typedef {{task: string, threshold: number, layers: string[], revealed: Row[],
- *   ledger: Record<string, number>[], provisional_epochs?: number[]}} Result
+ *   ledger: Record<string, number>[], provisional_epochs?: number[], omitted_rows?: number}} Result
  */
 
 const PAGE_OF_ROWS = 200;
@@ -88,7 +88,7 @@ function line(tag, text, depth, count, row) {
   }
   if (row?.estimate) {
     const interval = `${number(row.estimate_low ?? 0)} to ${number(row.estimate_high ?? 0)}`;
-    label.append(element("span", "aux", `a sample of about ${number(row.estimate)} (95%: ${interval})`));
+    label.append(element("span", "aux", `about ${number(row.estimate)} clients (95%: ${interval})`));
   }
   // A remainder can be larger than the largest row, and its bar then fades out.
   const length = (100 * count) / (trees.get(epoch)?.[0].row.count ?? count);
@@ -125,7 +125,7 @@ function level(branches, parentCount, depth, query) {
   };
   more.click();
   const rest = parentCount - branches.reduce((sum, { row }) => sum + row.count, 0);
-  if (rest > 0 && !query) list.append(line("div", "(other or not revealed)", depth, rest));
+  if (rest > 0 && !query) list.append(line("div", result.omitted_rows ? "(left out or not revealed)" : "(not revealed)", depth, rest));
   return list;
 }
 
@@ -133,12 +133,16 @@ function show() {
   const epoch = Number(picker.value);
   const [branches, query] = [trees.get(epoch) ?? [], folded(search.value.trim())];
   const found = branches.some((branch) => matches(branch, query));
-  const nothing = branches.length ? "No revealed value matches." : "Nothing is revealed.";
+  const nothing = branches.length ? "No value on this page matches." : "Nothing is revealed.";
   byId("rows").replaceChildren(found ? level(branches, totals[epoch], 0, query) : element("p", "", nothing));
 }
 
 document.title = byId("task").textContent = result.task;
 byId("summary").textContent = `Values that at least ${number(result.threshold)} reports share. Counts are of reports, not people.`;
+if (result.omitted_rows) byId("summary").append(` ${number(result.omitted_rows)} smaller rows are left out.`);
+if (result.revealed[0]?.estimate) {
+  byId("summary").append(" They are of a random sample, and differentially private. The ledger is not: do not publish it.");
+}
 byId("layers").textContent = result.layers.join(" / ");
 byId("trend").hidden = trees.size < 2;
 for (const [epoch, [{ row }]] of trees) {
