@@ -6,6 +6,18 @@ const LARGEST: u64 = 1_000_000_000;
 pub fn parse(text: &str) -> Result<u64, String> {
     let fix = "write a whole number such as 1234 or 1,234";
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    // R writes 100000 as 1e+05.
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
+        let (exponent, fraction) = (exponent.parse::<u8>().ok(), fraction.trim_end_matches('0'));
+        return match exponent.and_then(|exponent| usize::from(exponent).checked_sub(fraction.len()))
+        {
+            Some(zeros) if digits(whole) && (fraction.is_empty() || digits(fraction)) => {
+                parse(&[whole, fraction, &"0".repeat(zeros)].concat())
+            }
+            _ => Err(format!("the count is not a whole number; {fix}")),
+        };
+    }
     // A zero fraction, as in 12.0 or 12,00. Three zeros would be a group of thousands.
     let whole = match text.rsplit_once(['.', ',']) {
         Some((whole, zeros))
@@ -60,6 +72,8 @@ mod tests {
             "1234",
             "01234",
             "+1234",
+            "1.234000E+03",
+            "1234e0",
             "1,234",
             "1 234",
             "1\u{202f}234",
@@ -79,8 +93,8 @@ mod tests {
     #[test]
     fn anything_doubtful_is_refused() {
         let doubtful = [
-            "", "-1", "1.5", "1,5", "1.234", "1.000", "0,123", "12,34", "1234,567", "1,2 3", "1e3",
-            "n/a",
+            "", "-1", "1.5", "1,5", "1.234", "1.000", "0,123", "12,34", "1234,567", "1,2 3",
+            "1.25e1", "1e-3", "e3", "1e99", "n/a",
         ];
         for text in doubtful.into_iter().chain(["99999999999999999999", "1,234,", ",234"]) {
             assert!(parse(text).is_err(), "{text}");
