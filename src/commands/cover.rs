@@ -26,7 +26,7 @@ pub struct Args {
     /// Write the reports to this file, and do not upload them
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Upload the reports, one a request, at the times when real clients do [default]
+    /// Upload the reports, one a request, at the times when real clients do. This is the default
     #[arg(long, conflicts_with = "out")]
     send: bool,
     /// Upload everything at once, for a rehearsal. The aggregator can tell such a burst apart
