@@ -1,5 +1,6 @@
 //! Reading the task, and writing output so that it appears whole or not at all.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ const LARGEST_TASK: u64 = 1 << 20;
 #[derive(Debug)]
 pub struct ClosedPipe;
 
-impl std::fmt::Display for ClosedPipe {
+impl Display for ClosedPipe {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("the pipe was closed")
     }
@@ -67,6 +68,24 @@ pub fn load_task(path: &Path) -> Result<Task> {
 
 pub fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+pub fn input_name(path: &Path) -> String {
+    if is_dash(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+/// The error for a file of reports that has none of the task's.
+pub fn no_reports_of(
+    task: &Path,
+    file: impl Display,
+    offset: u64,
+    reason: impl Display,
+) -> anyhow::Error {
+    anyhow!(
+        "{file} holds no report of the task in {}. At byte {offset}, {reason}; give the task that \
+         the reports were made with, or another file",
+        task.display()
+    )
 }
 
 /// Refuses an output that would replace one of the command's other files.
@@ -201,7 +220,7 @@ impl Output {
 }
 
 /// Writes one line to standard output.
-pub fn print(line: impl std::fmt::Display) -> Result<()> {
+pub fn print(line: impl Display) -> Result<()> {
     Output::open(None)?.finish(|out| writeln!(out, "{line}"))
 }
 

@@ -154,18 +154,13 @@ fn from_files(args: &Args, task: &Task, aggregator: Aggregator) -> Result<Aggreg
 
 /// Damage costs only the reports that it touches, but a file with none of the task's is a mistake.
 fn review(task: &Task, task_path: &Path, path: &Path, input: &Input) -> Result<()> {
-    let name =
-        if files::is_dash(path) { "standard input".into() } else { path.display().to_string() };
+    let name = files::input_name(path);
     if let Some((offset, error)) = input.first_foreign {
         if input.foreign == input.reports && error == ReportError::Version(0x1f) {
             bail!("{name} looks like gzip; pipe it through `gzip -dc` to `star aggregate -`");
         }
         if input.foreign == input.reports {
-            bail!(
-                "{name} holds no report of the task in {}. At byte {offset}, {error}; give the task \
-                 that the reports were made with, or another file",
-                task_path.display()
-            );
+            return Err(files::no_reports_of(task_path, name, offset, error));
         }
         terminal::warn(format_args!(
             "{name}: counted as malformed: {} of another task, or damaged. At byte {offset}, {error}",

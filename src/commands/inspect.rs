@@ -3,7 +3,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use star_protocol::report::{self, Report, ReportError, TAG_LEN};
 use star_protocol::{Epoch, Task};
@@ -61,12 +61,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (contents, any_of_ours) = scanned.with_context(|| format!("cannot read {name}"))?;
     if let (false, Some(Fault { reason, .. })) = (any_of_ours, contents.malformed.first()) {
-        let task = args.task.path();
-        bail!(
-            "{name} holds no report of the task in {}. At byte 0, {reason}; give the task that the \
-             reports were made with, or another file",
-            task.display()
-        );
+        return Err(files::no_reports_of(&args.task.path(), name, 0, reason));
     }
     Output::open(None)?.finish(|out| match args.format {
         Summary::Json => output::write_json(out, &contents),
@@ -80,9 +75,7 @@ fn scan(task: &Task, mut file: impl Read) -> io::Result<(Contents, bool)> {
     let (mut reports, mut any_of_ours, mut bytes) = (0, false, Vec::new());
     while file.by_ref().take(report_bytes as u64).read_to_end(&mut bytes)? > 0 {
         any_of_ours |= report::check_start(task, &bytes).is_ok();
-        if let Err(error) =
-            report::check_start(task, &bytes).and_then(|()| count(task, &bytes, &mut groups))
-        {
+        if let Err(error) = count(task, &bytes, &mut groups) {
             let same_kind =
                 |kind: &ReportError| std::mem::discriminant(kind) == std::mem::discriminant(&error);
             match malformed.iter_mut().find(|(kind, _)| same_kind(kind)) {

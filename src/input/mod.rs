@@ -109,8 +109,7 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(path: &Path, options: &'a Options) -> Result<Self> {
-        let name =
-            if files::is_dash(path) { "standard input".into() } else { path.display().to_string() };
+        let name = files::input_name(path);
         let open = || {
             let (mut rest, mut sample) =
                 (text::Text::open(path, &name, options.encoding)?, Vec::new());

@@ -132,10 +132,9 @@ impl Client {
                     tokio::time::sleep(Duration::from_millis(250 << attempts)).await;
                     attempts += 1;
                 }
-                sealed => match sealed? {
-                    Some(sealed) => break sealed,
-                    None => return Ok(Outcome::Off),
-                },
+                Err(error) => return Err(error),
+                Ok(Some(sealed)) => break sealed,
+                Ok(None) => return Ok(Outcome::Off),
             }
         };
         let due = match task.spec().send_when {

@@ -230,7 +230,10 @@ impl<'a> Report<'a> {
         let layout = task.layout();
         let wrong_length =
             ReportError::Length { expected: layout.report_len(), found: bytes.len() };
-        let (header, layer) = bytes.split_first_chunk().ok_or(wrong_length)?;
+        let Some((header, layer)) = bytes.split_first_chunk() else {
+            // Whose bytes they are says more than that they are short.
+            return check_start(task, bytes).and(Err(wrong_length));
+        };
         let header = Header::parse(task, header)?;
         if bytes.len() != layout.report_len() {
             return Err(wrong_length);

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::default_timings;
 use super::{
-    CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskError, TaskSpec, invalid, seconds,
+    CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskError, TaskSpec, invalid, out_of_range,
+    seconds,
 };
 use crate::privacy::Privacy;
 use crate::{EpochLength, Scheme, Threshold};
@@ -49,9 +50,6 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         return Err(TaskError::Version(version));
     }
     let file: File = deserialize(text)?;
-    let out_of_range = |field, least: usize, most: usize, found: u64| {
-        invalid(field, format!("must be from {least} to {most}, not {found}"))
-    };
     let epoch_length = EpochLength::from_seconds(file.epoch_seconds).ok_or_else(|| {
         out_of_range("epoch_seconds", 1, EpochLength::MAX_SECONDS as usize, file.epoch_seconds)
     })?;

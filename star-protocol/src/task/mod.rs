@@ -154,6 +154,10 @@ fn invalid(field: &'static str, problem: impl Into<String>) -> TaskError {
     TaskError::Field { field, problem: problem.into() }
 }
 
+fn out_of_range(field: &'static str, least: usize, most: usize, found: u64) -> TaskError {
+    invalid(field, format!("must be from {least} to {most}, not {found}"))
+}
+
 fn seconds(count: u32) -> Duration {
     Duration::from_secs(count.into())
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 
-use super::{TaskError, invalid, seconds};
+use super::{TaskError, invalid, out_of_range, seconds};
 use crate::pin::Pin;
 use crate::privacy::Privacy;
 use crate::{Epoch, EpochLength, Scheme, Threshold};
@@ -301,7 +301,7 @@ fn in_range(field: &'static str, value: usize, least: usize, most: usize) -> Res
     if (least..=most).contains(&value) {
         return Ok(());
     }
-    Err(invalid(field, format!("must be from {least} to {most}, not {value}")))
+    Err(out_of_range(field, least, most, value as u64))
 }
 
 fn check_name(field: &'static str, name: &str) -> Result<(), TaskError> {

@@ -28,7 +28,6 @@ impl<B: AsRef<[u8]>> Upload<B> {
         }
         for (position, report) in bytes.as_ref().chunks(len).enumerate() {
             let mut check = || {
-                star_protocol::report::check_start(task, report)?;
                 let report = Report::parse(task, report)?;
                 epochs.insert(report.header.epoch);
                 report.check_share(task).and_then(|()| report.check_tag(task))
