@@ -345,3 +345,16 @@ fn a_common_values_commitment_is_stored_once() {
     let record = 32 + 16 + fixture.trial.task().layout().body_len() as u64;
     assert_eq!(fixture.open().epochs().unwrap()[0].bytes, 1000 * record + 3 * (32 + 1600));
 }
+
+#[test]
+fn collectors_that_start_together_all_get_the_new_store() {
+    let (folder, trial) = (tempfile::tempdir().unwrap(), trial(2, Scheme::Adss));
+    for round in 0..40 {
+        let (location, start) = (Location::new(folder.path().join(round.to_string())), std::sync::Barrier::new(4));
+        let open = || {
+            start.wait();
+            assert_eq!(Store::open_or_create(&location, trial.task()).unwrap().epochs().unwrap(), []);
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(open)));
+    }
+}

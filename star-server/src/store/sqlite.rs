@@ -1,6 +1,6 @@
 use std::fs::OpenOptions;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::types::Assign;
 use rusqlite::{CachedStatement, Connection, OpenFlags, ToSql, params_from_iter};
@@ -53,7 +53,7 @@ pub(super) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Failu
         return Err(Failure::Missing);
     }
     if create {
-        database.query("PRAGMA journal_mode = WAL", &[])?;
+        database.use_log()?;
     }
     Ok(Box::new(database))
 }
@@ -68,6 +68,23 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 }
 
 impl Sqlite {
+    /// The change turns a read lock into a write lock, and SQLite never waits for that, since two
+    /// that waited would deadlock. So of processes that start together, all but one must try again.
+    fn use_log(&self) -> rusqlite::Result<()> {
+        let start = Instant::now();
+        loop {
+            match self.connection.execute_batch("PRAGMA journal_mode = WAL") {
+                Err(error)
+                    if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy)
+                        && start.elapsed() < BUSY_TIMEOUT =>
+                {
+                    std::thread::sleep(Duration::from_millis(5))
+                }
+                result => return result,
+            }
+        }
+    }
+
     fn prepare(&self, sql: &str) -> rusqlite::Result<CachedStatement<'_>> {
         // SQLite numbers `$1` by where it first appears, and `?1` by its digits.
         self.connection.prepare_cached(&sql.replace('$', "?"))
