@@ -61,8 +61,8 @@ fn pipeline(criterion: &mut Criterion, curve: CurveName, scheme: Scheme, thresho
         group.bench_function(name, |b| {
             b.iter(|| {
                 let mut aggregator = Aggregator::new(trial.task());
-                aggregator.add(&reports);
-                assert_eq!(aggregator.finish().ledger[0].counted, BATCH as u64);
+                aggregator.add(&reports).unwrap();
+                assert_eq!(aggregator.finish().unwrap().ledger()[0].counted, BATCH as u64);
             });
         });
     }

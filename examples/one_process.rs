@@ -33,11 +33,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let pending = PendingReport::new(&keys, Measurement::new(&task, &values, b"")?, rng)?;
         let answers = pending.requests().map(|request| server_key.evaluate(request, rng));
         let answers: Vec<_> = answers.collect::<Result<_, _>>()?;
-        aggregator.add(&pending.finish(&answers, rng)?);
+        aggregator.add(&pending.finish(&answers, rng)?)?;
     }
 
     // Debian and Debian 13 reach the threshold. Debian 9 and Haiku stay sealed.
-    for row in aggregator.finish().rows {
+    for row in aggregator.finish()?.rows() {
+        let row = row?;
         println!("{:?}: {}", row.value, row.count);
     }
     Ok(())

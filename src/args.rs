@@ -112,13 +112,14 @@ pub fn size(text: &str) -> Result<usize, &'static str> {
         "k" | "kib" => Some(1 << 10),
         "m" | "mib" => Some(1 << 20),
         "g" | "gib" => Some(1 << 30),
+        "t" | "tib" => 1usize.checked_shl(40),
         "kb" => Some(1_000),
         "mb" => Some(1_000_000),
         "gb" => Some(1_000_000_000),
         _ => None,
     };
     unit.and_then(|unit| unit.checked_mul(number.parse().ok()?))
-        .ok_or("give a size such as 512KiB or 16MiB")
+        .ok_or("give a whole number and a unit, such as 512KiB, 1500MiB or 4GiB")
 }
 
 pub fn curve() -> impl TypedValueParser<Value = CurveName> {
@@ -166,5 +167,29 @@ impl Trust {
         let Some(path) = &self.tls_ca else { return Ok(Transport::new(task)?) };
         let open = || anyhow::Ok(Transport::with_roots(task, Some(&std::fs::read(path)?))?);
         open().with_context(|| format!("--tls-ca {}", path.display()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_enum, value_name = "FORMAT", env = "STAR_LOG_FORMAT", default_value_t)]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Log {
+    pub fn start(&self) {
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        match self.log_format {
+            LogFormat::Text => log.log_internal_errors(false).init(),
+            LogFormat::Json => log.log_internal_errors(false).json().flatten_event(true).init(),
+        }
     }
 }

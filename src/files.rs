@@ -74,6 +74,33 @@ pub fn input_name(path: &Path) -> String {
     if is_dash(path) { "standard input".into() } else { path.display().to_string() }
 }
 
+/// Replaces each folder with the files in and under it, by name. Hidden ones are left out.
+pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if is_dash(path) || !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let (before, walk) =
+            (files.len(), walkdir::WalkDir::new(path).follow_links(true).min_depth(1));
+        let is_shown =
+            |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        for entry in walk.sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let entry =
+                entry.map_err(|error| anyhow!("cannot list {}: {error}", path.display()))?;
+            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+        }
+        if files.len() == before {
+            bail!(
+                "the folder {} has no files; give the one that holds the reports",
+                path.display()
+            );
+        }
+    }
+    Ok(files)
+}
+
 /// The error for a file of reports that has none of the task's.
 pub fn no_reports_of(
     task: &Path,

@@ -10,6 +10,7 @@ mod args;
 mod commands;
 mod files;
 mod input;
+mod memory;
 mod output;
 mod simulation;
 mod terminal;
@@ -17,7 +18,7 @@ mod upload;
 
 use commands::{
     aggregate, backup, bench, cover, demo, init, inspect, keygen, manual, plan, report, serve,
-    simulate, status,
+    simulate, status, worker,
 };
 
 /// Private threshold aggregation: learn the values that at least k clients share, and no others.
@@ -55,6 +56,8 @@ enum Command {
     /// Run a server
     #[command(subcommand)]
     Serve(serve::Role),
+    /// Aggregate a Kafka store's sealed epochs, as one of a group of workers
+    Worker(worker::Args),
     /// Show a store's epochs, their sizes and their states
     Status(status::Args),
     /// Copy a SQLite store while its collector runs
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Aggregate(args) => aggregate::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Serve(role) => serve::run(role),
+        Command::Worker(args) => worker::run(args),
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),
         Command::Backup(args) => backup::run(args),

@@ -1,15 +1,15 @@
 use std::path::{Path, PathBuf};
-
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail};
 use star_protocol::report::ReportError;
 use star_protocol::{Epoch, Task};
-use star_server::{Aggregator, EpochState, EpochStatus, Input, Location, Store};
+use star_server::{AggregateError, Aggregator, EpochState, EpochStatus, Input, Location, Store};
 use star_service::rfc3339;
 
 use crate::args::{self, Threads, usage};
 use crate::files::{self, Output, TaskPath};
+use crate::memory::Memory;
 use crate::output::{self, Bounds, Findings, Presentation};
 use crate::terminal::{self, counted, grouped};
 
@@ -17,10 +17,10 @@ use crate::terminal::{self, counted, grouped};
 pub struct Args {
     #[command(flatten)]
     task: TaskPath,
-    /// Files of reports; `-` for standard input
+    /// Files of reports, or folders of them; `-` for standard input
     #[arg(value_name = "FILE", required_unless_present = "store")]
     files: Vec<PathBuf>,
-    /// A collector's store: a SQLite file, or a postgres:// URL. The collector may be running
+    /// A collector's store: a SQLite file, or a postgres:// or kafka:// URL. The collector may be running
     #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
     store: Option<Location>,
     /// Aggregate only this epoch [default: each epoch in the input]
@@ -28,6 +28,8 @@ pub struct Args {
     epoch: Option<Epoch>,
     #[command(flatten)]
     threads: Threads,
+    #[command(flatten)]
+    memory: Memory,
     #[command(flatten)]
     presentation: Presentation,
     /// Write each counted report's auxiliary data here: CSV for a .csv file, else JSON Lines
@@ -45,7 +47,8 @@ pub fn run(args: Args) -> Result<()> {
     if args.store.is_some() && store.is_none() && std::env::var_os("STAR_STORE").is_none() {
         return Err(usage("give files or --store, not both"));
     }
-    let mut read = [&args.files[..], &[args.task.path()]].concat();
+    let paths = files::expand(&args.files)?;
+    let mut read = [&paths[..], &[args.task.path()]].concat();
     read.extend(store.and_then(Location::path).map(PathBuf::from));
     files::keep_apart(&[&args.presentation.out, &args.aux_out], &read)?;
     let keep_aux = args.aux_out.is_some() || args.aux_bounds.is_some();
@@ -66,11 +69,16 @@ pub fn run(args: Args) -> Result<()> {
     let out = args.presentation.open()?;
     let aux_out = args.aux_out.as_deref().map(Output::open_private).transpose()?;
 
-    let aggregator = Aggregator::new(&task).only_epoch(args.epoch).keep_aux(keep_aux);
+    let (memory, spill_folder) = args.memory.resolve()?;
+    let aggregator = Aggregator::new(&task)
+        .memory(memory, &spill_folder)
+        .only_epoch(args.epoch)
+        .keep_aux(keep_aux);
+    let has_open_results = !store.is_some_and(Location::is_kafka);
     let mut store = store.map(|location| Store::open(location, Some(&task))).transpose()?;
     let (aggregator, epochs) = match &mut store {
-        Some(store) => from_store(store, args.epoch, aggregator)?,
-        None => (from_files(&args, &task, aggregator)?, Vec::new()),
+        Some(store) => from_store(store, args.epoch, has_open_results, aggregator)?,
+        None => (from_files(&args, &paths, &task, aggregator)?, Vec::new()),
     };
     let (open, sealed): (Vec<_>, Vec<_>) =
         epochs.into_iter().partition(|status| status.state == EpochState::Open);
@@ -79,11 +87,14 @@ pub fn run(args: Args) -> Result<()> {
         terminal::warn(format_args!("epoch {epoch} is provisional: it takes reports until {end}"));
     }
     let provisional = open.iter().map(|status| status.epoch).collect();
-    let results = aggregator.finish();
-    let statistics =
-        args.aux_bounds.map(|bounds| bounds.summarise(&results.rows)).unwrap_or_default();
-    let findings =
-        Findings { task, results, provisional, statistics, top: args.presentation.top() };
+    let results = aggregator.finish()?;
+    let findings = Findings {
+        task,
+        results,
+        provisional,
+        bounds: args.aux_bounds,
+        top: args.presentation.top(),
+    };
 
     if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
         output::write_aux(out, path, &findings)?;
@@ -106,6 +117,7 @@ fn with_progress(aggregator: Aggregator, reports: Option<u64>) -> Aggregator {
 fn from_store(
     store: &mut Store,
     only: Option<Epoch>,
+    has_open_results: bool,
     aggregator: Aggregator,
 ) -> Result<(Aggregator, Vec<EpochStatus>)> {
     // The collector may be stopped, and its last epochs must still become final.
@@ -119,6 +131,17 @@ fn from_store(
     epochs.retain(|status| {
         only.map_or(status.state != EpochState::Purged, |epoch| epoch == status.epoch)
     });
+    for status in
+        epochs.extract_if(.., |status| status.state == EpochState::Open && !has_open_results)
+    {
+        let (epoch, end) = (status.epoch, rfc3339(store.task().sealed_at(status.epoch)));
+        let reason =
+            format!("epoch {epoch} takes reports until {end}, and workers start only then");
+        if only.is_some() {
+            bail!(reason);
+        }
+        terminal::note(format_args!("{reason}; it is left out"));
+    }
     if epochs.is_empty() {
         terminal::note("the store has no such reports; `star status` lists its epochs");
     }
@@ -128,18 +151,26 @@ fn from_store(
     Ok((aggregator, epochs))
 }
 
-fn from_files(args: &Args, task: &Task, aggregator: Aggregator) -> Result<Aggregator> {
+fn from_files(
+    args: &Args,
+    paths: &[PathBuf],
+    task: &Task,
+    aggregator: Aggregator,
+) -> Result<Aggregator> {
     let size = |path: &PathBuf| path.metadata().ok().filter(|m| m.is_file()).map(|m| m.len());
-    let bytes: Option<u64> = args.files.iter().map(size).sum();
+    let bytes: Option<u64> = paths.iter().map(size).sum();
     let mut aggregator =
         with_progress(aggregator, bytes.map(|bytes| bytes / task.layout().report_len() as u64));
     let mut other_epochs = 0;
-    for path in &args.files {
+    for path in paths {
         let input = match files::is_dash(path) {
             true => aggregator.read(std::io::stdin()),
             false => aggregator.read_file(path),
         };
-        let input = input.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+        let input = input.map_err(|error| match error {
+            AggregateError::Read(error) => anyhow!("cannot read {}: {error}", path.display()),
+            error => error.into(),
+        })?;
         review(task, &args.task.path(), path, &input)?;
         other_epochs += input.other_epochs;
     }

@@ -14,3 +14,4 @@ pub mod report;
 pub mod serve;
 pub mod simulate;
 pub mod status;
+pub mod worker;

@@ -10,7 +10,7 @@ use star_server::{Collector, Location, Store};
 use star_service::{Clock, Config, Server};
 use tokio::runtime::Runtime;
 
-use crate::args;
+use crate::args::{self, Log, usage};
 use crate::files::{self, TaskPath};
 
 pub const RANDOMNESS_ADDRESS: &str = "127.0.0.1:8081";
@@ -49,7 +49,7 @@ pub struct RandomnessArgs {
 pub struct CollectorArgs {
     #[command(flatten)]
     task: TaskPath,
-    /// A SQLite file, which is created if need be, or a postgres:// URL
+    /// A SQLite file, which is created if need be, or a postgres:// or kafka:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
     store: Location,
     /// The address to listen on; port 0 takes a free one
@@ -83,16 +83,8 @@ struct ServiceArgs {
     /// The time allowed for each of a handshake, a request's head, and its body
     #[arg(long, value_name = "TIME", env = "STAR_REQUEST_TIMEOUT", default_value = "10s", value_parser = timeout)]
     request_timeout: Duration,
-    /// How to write the log, which goes to standard error
-    #[arg(long, value_enum, value_name = "FORMAT", env = "STAR_LOG_FORMAT", default_value_t)]
-    log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum LogFormat {
-    #[default]
-    Text,
-    Json,
+    #[command(flatten)]
+    log: Log,
 }
 
 pub fn run(role: Role) -> Result<()> {
@@ -103,7 +95,7 @@ pub fn run(role: Role) -> Result<()> {
 }
 
 fn randomness(args: RandomnessArgs) -> Result<()> {
-    args.service.start_log();
+    args.service.log.start();
     let keyring = Keyring::open(&args.key, Clock::system(), args.allow_clock_jump)?;
     let mut limit = AddressLimit::default();
     limit.address_header = args.address_header;
@@ -118,7 +110,12 @@ fn randomness(args: RandomnessArgs) -> Result<()> {
 }
 
 fn collector(args: CollectorArgs) -> Result<()> {
-    args.service.start_log();
+    args.service.log.start();
+    if args.store.is_kafka() && args.retain.is_some() {
+        return Err(usage(
+            "on Kafka the broker deletes; drop --retain, and set the topics' retention.ms",
+        ));
+    }
     let mut collector = Collector::new(Store::open_or_create(&args.store, &args.task.load()?)?);
     (collector.retention, collector.largest_upload) = (args.retain, args.max_body);
     let runtime = Runtime::new()?;
@@ -128,14 +125,6 @@ fn collector(args: CollectorArgs) -> Result<()> {
 }
 
 impl ServiceArgs {
-    fn start_log(&self) {
-        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-        match self.log_format {
-            LogFormat::Text => log.log_internal_errors(false).init(),
-            LogFormat::Json => log.log_internal_errors(false).json().flatten_event(true).init(),
-        }
-    }
-
     /// Prints the URL, so that a script can learn the port that was taken.
     async fn bind(&self, listen: SocketAddr) -> Result<Server> {
         let mut config = Config::new(listen);

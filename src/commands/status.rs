@@ -13,7 +13,7 @@ use crate::terminal::{escape, grouped};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A SQLite file, or a postgres:// URL
+    /// A SQLite file, or a postgres:// or kafka:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
     store: Location,
     /// Check that the store is this task's

@@ -11,25 +11,25 @@ pub fn write(out: &mut dyn Write, findings: &Findings, on_terminal: bool) -> io:
     let extra = findings.extra_columns();
     write_record(out, header(task, &[&["count"], extra].concat()))?;
     for row in findings.shown() {
+        let row = &row?;
         let cells = place(task, row)
             .chain([row.count.to_string()])
-            .chain(findings.extra_cells(row, |n| n.to_string()));
+            .chain(findings.extra_cells(row, |n| n.to_string())?);
         write_record(out, cells.map(|cell| if on_terminal { escape(&cell) } else { cell }))?;
     }
     Ok(())
 }
 
 pub fn write_aux(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    let Findings { task, results, .. } = findings;
+    let task = &findings.task;
     write_record(out, header(task, &["aux", "aux_hex"]))?;
-    for row in &results.rows {
-        let place: Vec<_> = place(task, row).collect();
-        for (text, hex) in row.aux.iter().map(|aux| text_or_hex(aux)) {
-            let aux = [inert(text.unwrap_or_default()), hex.unwrap_or_default()];
-            write_record(out, place.iter().cloned().chain(aux))?;
-        }
-    }
-    Ok(())
+    findings.each_aux(|row, aux| {
+        let (text, hex) = text_or_hex(aux);
+        write_record(
+            out,
+            place(task, row).chain([inert(text.unwrap_or_default()), hex.unwrap_or_default()]),
+        )
+    })
 }
 
 /// A layer that has the name of one of our own columns gets `layer_` in front.

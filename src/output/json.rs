@@ -1,6 +1,7 @@
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
 use star_protocol::Epoch;
 use star_protocol::privacy::Estimate;
 use star_server::{Ledger, Row};
@@ -13,13 +14,16 @@ pub(super) struct Document<'a> {
     task: &'a str,
     threshold: usize,
     layers: Vec<&'a str>,
-    revealed: Vec<Revealed<'a>>,
+    revealed: Rows<'a>,
     ledger: &'a [Ledger],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     provisional_epochs: &'a [Epoch],
     #[serde(skip_serializing_if = "Option::is_none")]
-    omitted_rows: Option<usize>,
+    omitted_rows: Option<u64>,
 }
+
+/// Written one at a time, since they may not fit in memory.
+struct Rows<'a>(&'a Findings);
 
 #[derive(Serialize)]
 struct Place<'a> {
@@ -36,78 +40,97 @@ struct Revealed<'a> {
     #[serde(flatten)]
     estimate: Option<Estimate>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    aux: Option<&'a Statistics>,
+    aux: Option<Statistics>,
 }
 
 #[derive(Serialize)]
 struct Aux<'a> {
     #[serde(flatten)]
-    place: &'a Place<'a>,
+    place: Place<'a>,
     aux: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     aux_hex: Option<String>,
 }
 
 pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    write_pretty(out, &document(findings))
+    write_pretty(out, &document(findings)?)
 }
 
-pub(super) fn document(findings: &Findings) -> Document<'_> {
+pub(super) fn document(findings: &Findings) -> io::Result<Document<'_>> {
     let Findings { task, results, .. } = findings;
     let spec = task.spec();
-    Document {
+    Ok(Document {
         task: &spec.name,
         threshold: spec.threshold.get(),
         layers: spec.layers.iter().map(|layer| layer.name.as_str()).collect(),
-        revealed: findings.shown().map(|row| revealed(findings, row)).collect(),
-        ledger: &results.ledger,
+        revealed: Rows(findings),
+        ledger: results.ledger(),
         provisional_epochs: &findings.provisional,
-        omitted_rows: findings.omitted(),
-    }
+        omitted_rows: findings.omitted()?,
+    })
 }
 
 pub fn write_lines(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    findings.shown().try_for_each(|row| write_compact(out, &revealed(findings, row)))
+    findings.shown().try_for_each(|row| write_compact(out, &revealed(findings, &row?)?))
 }
 
 pub fn write_aux(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
-    for row in &findings.results.rows {
-        let place = &revealed(findings, row).place;
-        for (aux, aux_hex) in row.aux.iter().map(|aux| text_or_hex(aux)) {
-            write_compact(out, &Aux { place, aux, aux_hex })?;
-        }
-    }
-    Ok(())
+    findings.each_aux(|row, aux| {
+        let (aux, aux_hex) = text_or_hex(aux);
+        write_compact(out, &Aux { place: place(findings, row), aux, aux_hex })
+    })
 }
 
-pub fn write_compact(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write_safely(out, &serde_json::to_string(value)?)
+fn write_compact(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(Escaping(out, is_unsafe), value)?;
+    writeln!(out)
 }
 
 pub fn write_pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write_safely(out, &serde_json::to_string_pretty(value)?)
+    serde_json::to_writer_pretty(Escaping(out, is_unsafe), value)?;
+    writeln!(out)
 }
 
-fn revealed<'a>(findings: &'a Findings, row: &'a Row) -> Revealed<'a> {
-    let place = Place {
-        epoch: row.epoch,
-        epoch_start: epoch_start(&findings.task, row),
-        value: &row.value,
-    };
-    Revealed {
-        place,
-        count: row.count,
-        estimate: findings.estimate(row),
-        aux: findings.statistics_of(row),
+/// In JSON a `<` can only be inside a string, where its escape cannot end a page's element.
+pub(super) fn write_for_page(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(serde_json::to_writer(Escaping(out, |c| c == '<' || is_unsafe(c)), value)?)
+}
+
+impl Serialize for Rows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        for row in self.0.shown() {
+            let row = row.map_err(S::Error::custom)?;
+            list.serialize_element(&revealed(self.0, &row).map_err(S::Error::custom)?)?;
+        }
+        list.end()
     }
+}
+
+fn place<'a>(findings: &Findings, row: &'a Row) -> Place<'a> {
+    Place { epoch: row.epoch, epoch_start: epoch_start(&findings.task, row), value: &row.value }
+}
+
+fn revealed<'a>(findings: &Findings, row: &'a Row) -> io::Result<Revealed<'a>> {
+    let (estimate, aux) = (findings.estimate(row), findings.statistics(row)?);
+    Ok(Revealed { place: place(findings, row), count: row.count, estimate, aux })
 }
 
 /// JSON must escape only the first 32 characters. Others can drive a terminal too.
-fn write_safely(out: &mut dyn Write, json: &str) -> io::Result<()> {
-    let mut written = 0;
-    for (at, character) in json.char_indices().filter(|&(_, c)| c > ' ' && is_unsafe(c)) {
-        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(character))?;
-        written = at + character.len_utf8();
+struct Escaping<'a>(&'a mut dyn Write, fn(char) -> bool);
+
+impl Write for Escaping<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // The serializer writes whole characters.
+        let (json, mut written) = (str::from_utf8(bytes).map_err(io::Error::other)?, 0);
+        for (at, character) in json.char_indices().filter(|&(_, c)| c > ' ' && self.1(c)) {
+            write!(self.0, "{}\\u{:04x}", &json[written..at], u32::from(character))?;
+            written = at + character.len_utf8();
+        }
+        self.0.write_all(&bytes[written..]).map(|()| bytes.len())
     }
-    writeln!(out, "{}", &json[written..])
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

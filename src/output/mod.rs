@@ -1,5 +1,6 @@
 //! Writing results. Revealed values come from untrusted clients, and stay text in every format.
 
+use std::io;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,8 @@ mod table;
 
 pub use grid::Grid;
 pub use json::write_pretty as write_json;
-pub use statistics::{Bounds, Statistics};
+pub use statistics::Bounds;
+use statistics::Statistics;
 
 /// What an aggregation has to say.
 pub struct Findings {
@@ -29,16 +31,27 @@ pub struct Findings {
     pub results: Results,
     /// The epochs that still take reports.
     pub provisional: Vec<Epoch>,
-    /// One for each row, or none.
-    pub statistics: Vec<Statistics>,
+    /// For summaries of auxiliary data, if they are wanted.
+    pub bounds: Option<Bounds>,
     /// How many rows to show under each parent.
     pub top: usize,
 }
 
 impl Findings {
     /// How many revealed rows `top` cuts, if any.
-    fn omitted(&self) -> Option<usize> {
-        Some(self.results.rows.len() - self.shown().count()).filter(|&rows| rows > 0)
+    fn omitted(&self) -> io::Result<Option<u64>> {
+        if self.top == usize::MAX {
+            return Ok(None);
+        }
+        let omitted =
+            self.shown().try_fold(self.results.row_count(), |rest, row| row.map(|_| rest - 1))?;
+        Ok(Some(omitted).filter(|&rows| rows > 0))
+    }
+
+    /// What shares are shares of: the counted and the hidden reports of the row's epoch. With a
+    /// privacy budget the hidden are left out, being either mostly cover or outside the guarantee.
+    fn total(&self, row: &Row) -> u64 {
+        row.epoch_counted + if self.task.spec().privacy.is_some() { 0 } else { row.epoch_hidden }
     }
 
     fn estimate(&self, row: &Row) -> Option<Estimate> {
@@ -47,32 +60,33 @@ impl Findings {
 
     /// The columns after a row's count. A task with a privacy budget has no auxiliary data.
     fn extra_columns(&self) -> &[&str] {
-        match (self.task.spec().privacy, self.statistics.is_empty()) {
+        match (self.task.spec().privacy, self.bounds.is_none()) {
             (Some(_), _) => &["estimate", "estimate_low", "estimate_high"],
             (None, false) => &Statistics::COLUMNS,
             (None, true) => &[],
         }
     }
 
-    fn extra_cells(&self, row: &Row, show: fn(f64) -> String) -> impl Iterator<Item = String> {
+    fn extra_cells(&self, row: &Row, show: fn(f64) -> String) -> io::Result<Vec<String>> {
         let estimates = self
             .estimate(row)
             .into_iter()
             .flat_map(|e| [e.estimate, e.estimate_low, e.estimate_high]);
-        let statistics =
-            self.statistics_of(row).into_iter().flat_map(move |statistics| statistics.cells(show));
-        estimates.map(|number| number.to_string()).chain(statistics)
+        let statistics = self.statistics(row)?;
+        let statistics = statistics.iter().flat_map(|statistics| statistics.cells(show));
+        Ok(estimates.map(|number| number.to_string()).chain(statistics).collect())
     }
 
-    fn statistics_of(&self, row: &Row) -> Option<&Statistics> {
-        self.statistics.get(self.results.rows.element_offset(row)?)
+    fn statistics(&self, row: &Row) -> io::Result<Option<Statistics>> {
+        Ok(self.bounds.map(|bounds| bounds.summarise(|| self.results.aux(row))).transpose()?)
     }
 
     /// The rows that `top` leaves.
-    fn shown(&self) -> impl Iterator<Item = &Row> {
+    fn shown(&self) -> impl Iterator<Item = io::Result<Row>> {
         // The rank of the current row among its siblings, and of each of its ancestors.
         let (mut ranks, mut epoch) = (Vec::new(), None);
-        self.results.rows.iter().filter(move |row| {
+        self.results.rows().map(|row| Ok(row?)).filter(move |row| {
+            let Ok(row) = row else { return true };
             if epoch.replace(row.epoch) != Some(row.epoch) {
                 ranks.clear();
             }
@@ -80,6 +94,17 @@ impl Findings {
             ranks[row.value.len() - 1] += 1;
             ranks.iter().all(|&rank| rank <= self.top)
         })
+    }
+
+    /// Each report that was counted in the last layer: its row, and its auxiliary data.
+    fn each_aux(&self, mut write: impl FnMut(&Row, &[u8]) -> io::Result<()>) -> io::Result<()> {
+        for row in self.results.rows() {
+            let row = row?;
+            if row.value.len() == self.task.layout().layers() {
+                self.results.aux(&row).try_for_each(|aux| write(&row, &aux?))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -133,10 +158,10 @@ impl Presentation {
             Format::Jsonl => json::write_lines(out, findings),
             Format::Csv => csv::write(out, findings, on_terminal),
         })?;
-        if let Some(rows) = findings.omitted() {
+        if let Some(rows) = findings.omitted()? {
             terminal::note(format_args!(
                 "--top left out {}",
-                terminal::counted(rows as u64, "revealed row")
+                terminal::counted(rows, "revealed row")
             ));
         }
         if findings.task.spec().privacy.is_some() {

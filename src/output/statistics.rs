@@ -1,10 +1,12 @@
 //! Numeric auxiliary data, summarised within bounds so that no one client can move a mean far.
 
 use serde::Serialize;
-use star_server::Row;
 
 /// Sums of any number of reports stay finite.
 const LARGEST_BOUND: f64 = 1e18;
+
+/// A row with more numbers than this has its percentiles found in passes.
+const MOST_IN_MEMORY: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub struct Bounds(f64, f64);
@@ -36,48 +38,66 @@ impl Bounds {
             .ok_or("write LOW:HIGH, such as 0:5000, with LOW below HIGH")
     }
 
-    /// For each row, the statistics of the revealed last-layer rows at or under it.
-    pub fn summarise(self, rows: &[Row]) -> Vec<Statistics> {
-        let family = |(index, row): (usize, &Row)| {
-            let descendants =
-                rows[index + 1..].iter().take_while(|other| other.value.len() > row.value.len());
-            self.statistics([row].into_iter().chain(descendants).flat_map(|row| &row.aux))
+    /// Each `pass` gives the same data in the same order, so rounding does not vary between runs.
+    pub fn summarise<E, I: Iterator<Item = Result<Vec<u8>, E>>>(
+        self,
+        pass: impl Fn() -> I,
+    ) -> Result<Statistics, E> {
+        let Self(low, high) = self;
+        let (mut first, mut count, mut sum, mut clamped, mut invalid) = (Vec::new(), 0, 0.0, 0, 0);
+        for bytes in pass() {
+            let Some(raw) = number(&bytes?) else {
+                invalid += 1;
+                continue;
+            };
+            let number = raw.clamp(low, high);
+            (count, sum, clamped) = (count + 1, sum + number, clamped + usize::from(number != raw));
+            first.extend(Some(number).filter(|_| count <= MOST_IN_MEMORY));
+        }
+        // By nearest rank, from 0.
+        let ranks = [10, 50, 90].map(|p: usize| (p * count).div_ceil(100).saturating_sub(1));
+        let [p10, median, p90] = if count <= MOST_IN_MEMORY {
+            first.sort_by(f64::total_cmp);
+            ranks.map(|rank| first.get(rank).copied())
+        } else {
+            let clamp = |bytes: Vec<u8>| number(&bytes).map(|number| number.clamp(low, high));
+            select(ranks, || pass().filter_map(|bytes| bytes.map(clamp).transpose()))?.map(Some)
         };
-        rows.iter().enumerate().map(family).collect()
+        let mean = (count > 0).then(|| sum / count as f64);
+        Ok(Statistics { count, clamped, invalid, sum, mean, p10, median, p90 })
     }
+}
 
-    fn statistics<'a>(self, data: impl Iterator<Item = &'a Vec<u8>>) -> Statistics {
-        let (Self(low, high), mut numbers, mut clamped, mut invalid) = (self, Vec::new(), 0, 0);
-        for bytes in data {
-            match str::from_utf8(bytes)
-                .ok()
-                .and_then(|text| text.trim().parse().ok())
-                .filter(|n: &f64| n.is_finite())
+fn number(bytes: &[u8]) -> Option<f64> {
+    str::from_utf8(bytes).ok()?.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// The numbers with these ranks, found 16 bits at a time.
+fn select<E, I: Iterator<Item = Result<f64, E>>>(
+    mut ranks: [usize; 3],
+    pass: impl Fn() -> I,
+) -> Result<[f64; 3], E> {
+    // With the sign flipped, and a negative number's other bits too, integers sort as floats do.
+    let flip = |bits: u64, is_negative: bool| if is_negative { !bits } else { bits ^ 1 << 63 };
+    let mut found = [0u64; 3];
+    for shift in [48, 32, 16, 0] {
+        let mut counts = [(); 3].map(|()| vec![0usize; 1 << 16]);
+        for number in pass() {
+            let bits = number?.to_bits();
+            let start = flip(bits, bits >> 63 == 1) >> shift;
+            for (counts, _) in
+                counts.iter_mut().zip(found).filter(|&(_, found)| start >> 16 == found)
             {
-                Some(number) => {
-                    clamped += usize::from(!(low..=high).contains(&number));
-                    numbers.push(number.clamp(low, high));
-                }
-                None => invalid += 1,
+                counts[start as u16 as usize] += 1;
             }
         }
-        // Sorted before summing too, so that rounding does not depend on the reports' order.
-        numbers.sort_by(f64::total_cmp);
-        let (count, sum) = (numbers.len(), numbers.iter().fold(0.0, |sum, number| sum + number));
-        // By nearest rank.
-        let [p10, median, p90] =
-            [10, 50, 90].map(|p| numbers.get((p * count).div_ceil(100).checked_sub(1)?).copied());
-        Statistics {
-            count,
-            clamped,
-            invalid,
-            sum,
-            mean: (count > 0).then(|| sum / count as f64),
-            p10,
-            median,
-            p90,
+        for ((found, rank), counts) in found.iter_mut().zip(&mut ranks).zip(counts) {
+            let below =
+                counts.iter().map_while(|&count| rank.checked_sub(count).map(|rest| *rank = rest));
+            *found = *found << 16 | below.count() as u64;
         }
     }
+    Ok(found.map(|bits| f64::from_bits(flip(bits, bits >> 63 == 0))))
 }
 
 impl Statistics {
@@ -97,5 +117,20 @@ impl Statistics {
         let numbers = [Some(self.sum), self.mean, self.p10, self.median, self.p90];
         let counts = [self.count, self.clamped, self.invalid].map(|count| count.to_string());
         counts.into_iter().chain(numbers.map(|number| number.map(show).unwrap_or_default()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_found_in_passes_are_exact() {
+        // Every quarter from -12,500 up to 12,500, in a scrambled order.
+        let text = |n: i64| {
+            Ok::<_, ()>(((n * 7919 % 100_000 - 50_000) as f64 / 4.0).to_string().into_bytes())
+        };
+        let found = Bounds(-1e6, 9000.0).summarise(|| (0..100_000).map(text)).unwrap();
+        assert_eq!([found.p10, found.median, found.p90], [-10_000.25, -0.25, 9000.0].map(Some));
     }
 }

@@ -1,9 +1,12 @@
 //! Results for a person at a terminal: a tree for each epoch, then the ledger.
 
 use std::io::{self, Write};
+use std::iter::Peekable;
 
-use star_server::{Ledger, Row};
+use star_protocol::Epoch;
+use star_server::{AggregateError, Ledger, Row};
 
+use super::grid::Columns;
 use super::{Findings, Grid, epoch_start};
 use crate::terminal::{escape, grouped};
 
@@ -11,78 +14,97 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     let Findings { task, results, .. } = findings;
     let spec = task.spec();
     let (name, threshold) = (escape(&spec.name), spec.threshold);
-    if results.rows.is_empty() {
+    if results.row_count() == 0 {
         writeln!(out, "{name}: nothing is revealed at threshold {threshold}\n")?;
     }
     let layers =
         spec.layers.iter().map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(" / ");
-    for rows in results.rows.chunk_by(|a, b| a.epoch == b.epoch) {
-        let (epoch, start) = (rows[0].epoch, epoch_start(task, &rows[0]));
+    let header = [&[layers.as_str(), "count", "share"], findings.extra_columns()].concat();
+    let header: Vec<_> = header.into_iter().map(String::from).collect();
+    // The rows may not fit in memory, so each epoch's are read once to measure and once to write.
+    let (mut to_measure, mut to_write) = (results.rows().peekable(), results.rows().peekable());
+    while let Some(first) = peek(&mut to_measure)?.cloned() {
+        let (epoch, start, total) =
+            (first.epoch, epoch_start(task, &first), findings.total(&first));
         let state = if findings.provisional.contains(&epoch) { " (provisional)" } else { "" };
         writeln!(out, "{name}: epoch {epoch}{state} from {start}, threshold {threshold}\n")?;
-        let total = total(findings, rows);
-        let extra = findings.extra_columns();
-        let header = [&[layers.as_str(), "count", "share"], extra].concat();
-        let mut tree = Tree { findings, grid: Grid::new(1, header), total };
-        tree.level(rows, total, None);
-        tree.grid.write(out)?;
+        let mut columns = Columns::new(1);
+        columns.fit(&header);
+        let mut fit = |cells: &[String]| {
+            columns.fit(cells);
+            Ok(())
+        };
+        Tree { findings, epoch, total, rows: &mut to_measure, emit: &mut fit }
+            .level(1, total, None)?;
+        columns.write(out, &header)?;
+        let emit = &mut |cells: &[String]| columns.write(out, cells);
+        Tree { findings, epoch, total, rows: &mut to_write, emit }.level(1, total, None)?;
         writeln!(out)?;
     }
     write_ledger(out, findings)
 }
 
-/// What shares are shares of: the counted and the hidden reports of these rows' epoch. With a privacy
-/// budget the hidden are left out, since they are either mostly cover or outside the guarantee.
-pub fn total(findings: &Findings, rows: &[Row]) -> u64 {
-    let revealed: u64 = rows.iter().filter(|row| row.value.len() == 1).map(|row| row.count).sum();
-    match findings.task.spec().privacy {
-        Some(_) => revealed,
-        None => revealed + findings.results.hidden_in(rows[0].epoch),
-    }
+fn peek<I: Iterator<Item = Result<Row, AggregateError>>>(
+    rows: &mut Peekable<I>,
+) -> io::Result<Option<&Row>> {
+    rows.next_if(Result::is_err).transpose()?;
+    Ok(rows.peek().and_then(|row| row.as_ref().ok()))
 }
 
-struct Tree<'a> {
+struct Tree<'a, I: Iterator> {
     findings: &'a Findings,
-    grid: Grid,
+    epoch: Epoch,
     total: u64,
+    rows: &'a mut Peekable<I>,
+    emit: &'a mut dyn FnMut(&[String]) -> io::Result<()>,
 }
 
-impl Tree<'_> {
-    /// Adds siblings with their descendants, and then what is left of their parent's count.
-    fn level(&mut self, rows: &[Row], parent_count: u64, indent: Option<&str>) {
-        let Some(depth) = rows.first().map(|row| row.value.len()) else { return };
-        let families: Vec<_> = rows.chunk_by(|_, next| next.value.len() > depth).collect();
-        let count =
-            |families: &[&[Row]]| families.iter().map(|family| family[0].count).sum::<u64>();
-        let (shown, more) = families.split_at(families.len().min(self.findings.top));
-        let mut remainders = vec![
-            (format!("({} more)", grouped(more.len() as u64)), count(more)),
-            ("(not revealed)".into(), parent_count - count(&families)),
-        ];
-        remainders.retain(|&(_, count)| count > 0);
-
-        let last = shown.len() + remainders.len() - 1;
-        let lines = |position: usize| match (indent, position == last) {
+impl<I: Iterator<Item = Result<Row, AggregateError>>> Tree<'_, I> {
+    /// Emits siblings with their descendants, and then what is left of their parent's count.
+    fn level(&mut self, depth: usize, parent_count: u64, indent: Option<&str>) -> io::Result<()> {
+        // A line is the last of its level when nothing is left after it.
+        let lines = |rest: u64| match (indent, rest) {
             (None, _) => (String::new(), String::new()),
-            (Some(indent), false) => (format!("{indent}├─ "), format!("{indent}│  ")),
-            (Some(indent), true) => (format!("{indent}└─ "), format!("{indent}   ")),
+            (Some(indent), 0) => (format!("{indent}└─ "), format!("{indent}   ")),
+            (Some(indent), _) => (format!("{indent}├─ "), format!("{indent}│  ")),
         };
-        for (position, family) in shown.iter().enumerate() {
-            let (row, (branch, below)) = (&family[0], lines(position));
-
-            self.line(branch + &label(&row.value[depth - 1]), row.count, Some(row));
-            self.level(&family[1..], row.count, Some(&below));
+        let (mut rest, mut shown, mut more, mut in_more) = (parent_count, 0, 0, 0);
+        while peek(self.rows)?
+            .is_some_and(|row| row.epoch == self.epoch && row.value.len() >= depth)
+            && let Some(Ok(row)) = self.rows.next()
+        {
+            if row.value.len() > depth {
+                continue;
+            }
+            rest = rest.saturating_sub(row.count);
+            if shown == self.findings.top {
+                (more, in_more) = (more + 1, in_more + row.count);
+                continue;
+            }
+            shown += 1;
+            let (branch, below) = lines(rest);
+            self.line(branch + &label(&row.value[depth - 1]), row.count, Some(&row))?;
+            self.level(depth + 1, row.count, Some(&below))?;
         }
-        for (position, (label, count)) in (shown.len()..).zip(remainders) {
-            self.line(lines(position).0 + &label, count, None);
+        if more > 0 {
+            self.line(format!("{}({} more)", lines(rest).0, grouped(more)), in_more, None)?;
         }
+        if shown > 0 && rest > 0 {
+            self.line(lines(0).0 + "(not revealed)", rest, None)?;
+        }
+        Ok(())
     }
 
-    fn line(&mut self, label: String, count: u64, row: Option<&Row>) {
-        let share = format!("{:.1}%", 100.0 * count as f64 / self.total as f64);
-        let extra =
-            row.into_iter().flat_map(|row| self.findings.extra_cells(row, |n| format!("{n:.2}")));
-        self.grid.push([label, grouped(count), share].into_iter().chain(extra));
+    fn line(&mut self, label: String, count: u64, row: Option<&Row>) -> io::Result<()> {
+        let mut cells = vec![
+            label,
+            grouped(count),
+            format!("{:.1}%", 100.0 * count as f64 / self.total as f64),
+        ];
+        if let Some(row) = row {
+            cells.extend(self.findings.extra_cells(row, |n| format!("{n:.2}"))?);
+        }
+        (self.emit)(&cells)
     }
 }
 
@@ -109,7 +131,7 @@ pub fn write_ledger(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
     let layers = task.spec().layers.iter().map(|layer| layer.name.as_str());
     let mut grid = Grid::new(2, ["ledger", ""].into_iter().chain(layers));
     for (name, meaning, field) in LINES {
-        let counts = results.ledger.iter().map(|ledger| grouped(field(ledger)));
+        let counts = results.ledger().iter().map(|ledger| grouped(field(ledger)));
         grid.push([name.to_owned(), meaning.to_owned()].into_iter().chain(counts));
     }
     grid.write(out)

@@ -2,8 +2,9 @@
 //!
 //! Every share of a revealed group is checked, every report is booked in a ledger, and the result
 //! depends on the reports alone, not on their order or on the number of threads. The work runs on
-//! the current rayon pool. The `collector` feature adds the server that receives reports and the
-//! store that keeps them; `postgres` adds PostgreSQL to that store.
+//! the current rayon pool, and can be held to any amount of memory. The `collector` feature adds
+//! the server that receives reports and the store that keeps them; `postgres` and `kafka` add those
+//! to that store.
 //!
 //! ```
 //! use star_server::Aggregator;
@@ -17,11 +18,11 @@
 //! # let reports = trial.reports(&clients, &[], 1)?;
 //! // Three clients said "red" and one "blue"; the threshold is 3.
 //! let mut aggregator = Aggregator::new(&task);
-//! aggregator.add(&reports);
-//! let results = aggregator.finish();
-//! assert_eq!(results.rows.len(), 1);
-//! assert_eq!((results.rows[0].value[0].as_str(), results.rows[0].count), ("red", 3));
-//! assert_eq!(results.ledger[0].hidden, 1);
+//! aggregator.add(&reports)?;
+//! let results = aggregator.finish()?;
+//! let rows = results.rows().collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!((rows.len(), rows[0].value[0].as_str(), rows[0].count), (1, "red", 3));
+//! assert_eq!(results.ledger()[0].hidden, 1);
 //! # Ok(())
 //! # }
 //! ```
@@ -34,8 +35,10 @@ mod collector;
 #[cfg(feature = "collector")]
 mod store;
 
-pub use aggregator::{Aggregator, Input, Ledger, Results, Row};
+pub use aggregator::{AggregateError, Aggregator, Input, Ledger, Results, Row};
 #[cfg(feature = "collector")]
 pub use collector::Collector;
+#[cfg(feature = "kafka")]
+pub use store::Worker;
 #[cfg(feature = "collector")]
 pub use store::{EpochState, EpochStatus, Location, Store, StoreError, StoreErrorKind};

@@ -7,10 +7,14 @@ use std::time::{Duration, SystemTime};
 use star_client::{Error, Transport};
 use star_protocol::http::Refusal;
 use star_protocol::{Epoch, LayerSpec, Measurement, Scheme, Task, Threshold};
-use star_server::{Aggregator, Collector, EpochState, Location, Results, Store, StoreErrorKind};
+use star_server::{Aggregator, Collector, EpochState, Location, Store, StoreErrorKind};
 use star_service::{Clock, Config, Server};
 use star_simulator::{Corruption, Kind, Trial};
 use tokio::runtime::Runtime;
+
+mod snapshot;
+
+use snapshot::{Snapshot, finish};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -92,12 +96,15 @@ impl Fixture {
         })
     }
 
-    fn aggregate(&self) -> Result<Results, StoreErrorKind> {
-        let (mut store, mut aggregator) = (self.open(), Aggregator::new(self.trial.task()));
+    fn aggregate(&self) -> Result<Snapshot, StoreErrorKind> {
+        let mut store = self.open();
+        // Little enough that records and their commitments are spilled apart.
+        let mut aggregator =
+            Aggregator::new(self.trial.task()).memory(100_000, &std::env::temp_dir());
         for status in store.epochs().unwrap() {
             store.read_into(&status, &mut aggregator).map_err(|error| error.kind)?;
         }
-        Ok(aggregator.finish())
+        Ok(finish(aggregator).unwrap())
     }
 
     fn window_end(&self) -> SystemTime {
@@ -140,8 +147,8 @@ fn concurrent_uploads_to_two_collectors_aggregate_as_their_file_does() {
         uploads.into_iter().for_each(|upload| fixture.runtime.block_on(upload).unwrap().unwrap());
 
         let mut from_file = Aggregator::new(fixture.trial.task());
-        from_file.add(&reports);
-        assert_eq!(fixture.aggregate().unwrap(), from_file.finish());
+        from_file.add(&reports).unwrap();
+        assert_eq!(fixture.aggregate().unwrap(), finish(from_file).unwrap());
     }
 }
 
@@ -287,10 +294,8 @@ fn a_reader_with_an_outdated_task_does_not_seal_early() {
 fn a_damaged_store_is_an_error_and_never_a_smaller_count() {
     for damage in [
         "DELETE FROM star_batches WHERE number = 1",
-        "DELETE FROM star_commitments",
         "UPDATE star_batches SET checksum = checksum / 2 WHERE number = 0",
         "UPDATE star_batches SET records = substr(records, 2)",
-        "UPDATE star_commitments SET commitment = tag",
     ] {
         let fixture = Fixture::new(2, Scheme::Feldman);
         let collector = fixture.collector(None);
@@ -336,24 +341,28 @@ fn a_failing_store_is_a_503_and_uploads_work_again_when_it_does() {
 }
 
 #[test]
-fn a_common_values_commitment_is_stored_once() {
+fn a_common_values_commitment_is_stored_once_by_each_collector() {
     let fixture = Fixture::new(50, Scheme::Feldman);
     let collectors = [fixture.collector(None), fixture.collector(None)];
-    collectors
-        .iter()
-        .for_each(|collector| fixture.upload(collector, &fixture.reports(500, &[])).unwrap());
+    for collector in collectors.iter().chain(&collectors) {
+        fixture.upload(collector, &fixture.reports(100, &[])).unwrap();
+    }
     let record = 32 + 16 + fixture.trial.task().layout().body_len() as u64;
-    assert_eq!(fixture.open().epochs().unwrap()[0].bytes, 1000 * record + 3 * (32 + 1600));
+    assert_eq!(fixture.open().epochs().unwrap()[0].bytes, 400 * record + 2 * 3 * 1600 + 4 * 4);
 }
 
 #[test]
 fn collectors_that_start_together_all_get_the_new_store() {
     let (folder, trial) = (tempfile::tempdir().unwrap(), trial(2, Scheme::Adss));
     for round in 0..40 {
-        let (location, start) = (Location::new(folder.path().join(round.to_string())), std::sync::Barrier::new(4));
+        let (location, start) =
+            (Location::new(folder.path().join(round.to_string())), std::sync::Barrier::new(4));
         let open = || {
             start.wait();
-            assert_eq!(Store::open_or_create(&location, trial.task()).unwrap().epochs().unwrap(), []);
+            assert_eq!(
+                Store::open_or_create(&location, trial.task()).unwrap().epochs().unwrap(),
+                []
+            );
         };
         std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(open)));
     }

@@ -43,6 +43,11 @@ impl Trial {
         &self.task
     }
 
+    /// The task's randomness server, for a [`Simulator`].
+    pub fn randomness(&self) -> &InProcess {
+        &self.randomness
+    }
+
     /// The coins of each of a measurement's prefixes.
     pub fn coins(&self, measurement: &Measurement) -> Result<Vec<Coins>, Error> {
         let prefixes: Vec<_> = measurement.prefixes().collect();

@@ -4,9 +4,16 @@ mod analysis;
 mod commands;
 mod deployment;
 mod input;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(target_os = "linux")]
+mod memory;
 mod operations;
 mod output;
 mod pipeline;
 mod real_data;
 mod servers;
 mod support;
+#[cfg(target_os = "linux")]
+#[expect(dead_code, reason = "only a benchmark reads the CPU time")]
+mod usage;

@@ -51,7 +51,20 @@ impl<C: Curve> Commitment<C> {
     /// see [`vartime_find_adss_secret`](crate::vartime_find_adss_secret). The outcome depends on
     /// the set of shares alone, not on their order or on repeats.
     pub fn vartime_find_secret(&self, shares: &[Share<C>]) -> Result<Secret<C>, Error> {
-        recover::find_secret(self, shares)
+        let sorted = recover::distinct(shares.iter());
+        recover::find_secret(self, || sorted.iter().copied().cloned())
+    }
+
+    /// [`vartime_find_secret`](Self::vartime_find_secret) for more shares than memory holds.
+    ///
+    /// Each call of `pass` must give the same shares, sorted by id and then by their bytes. Good
+    /// shares need only the start of one pass. Shares out of order can make the search fail, but
+    /// never give a wrong secret.
+    pub fn vartime_find_secret_in_passes<I: Iterator<Item = Share<C>>>(
+        &self,
+        pass: impl Fn() -> I,
+    ) -> Result<Secret<C>, Error> {
+        recover::find_secret(self, pass)
     }
 
     /// Finds the secret as [`vartime_find_secret`](Self::vartime_find_secret) does, and names every

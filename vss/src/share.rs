@@ -139,10 +139,13 @@ impl<C: Curve> Share<C> {
         self.id
     }
 
-    /// Orders shares by id, then by content.
+    /// Orders shares by id, then by their bytes.
     pub(crate) fn vartime_cmp(&self, other: &Self) -> core::cmp::Ordering {
         let by_id = field::by_value(&self.id.0).cmp(&field::by_value(&other.id.0));
-        by_id.then_with(|| (&self.value, &self.blinding).cmp(&(&other.value, &other.blinding)))
+        let bytes = |share: &Self| {
+            (field::to_bytes::<C>(&share.value), share.blinding.as_ref().map(field::to_bytes::<C>))
+        };
+        by_id.then_with(|| bytes(self).cmp(&bytes(other)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::borrow::Borrow;
 
 use aes::Aes256;
 use aes::cipher::{KeyIvInit, StreamCipher};
@@ -21,7 +22,7 @@ const SHARE_ORDER: &[u8] = b"vss/v1/share-order";
 pub(crate) struct Stream(ctr::Ctr128BE<Aes256>);
 
 impl Stream {
-    fn new(key: &[u8; 32]) -> Self {
+    pub(crate) fn new(key: &[u8; 32]) -> Self {
         Self(KeyIvInit::new(key.into(), &Default::default()))
     }
 
@@ -31,11 +32,15 @@ impl Stream {
         bytes
     }
 
-    /// An integer below `bound`, with a bias of at most `bound / 2^64`.
-    pub(crate) fn below(&mut self, bound: usize) -> usize {
+    pub(crate) fn number(&mut self) -> u64 {
         let mut bytes = [0; 8];
         self.0.apply_keystream(&mut bytes);
-        ((u128::from(u64::from_le_bytes(bytes)) * bound as u128) >> 64) as usize
+        u64::from_le_bytes(bytes)
+    }
+
+    /// An integer below `bound`, with a bias of at most `bound / 2^64`.
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.number()) * bound as u128) >> 64) as usize
     }
 }
 
@@ -66,7 +71,8 @@ pub(crate) fn adss_commitment<C: Curve>(secret: &Secret<C>, threshold: Threshold
 ///
 /// They hash the commitment and the whole batch, so errors that cancel cannot be chosen first.
 pub(crate) fn weights<C: Curve>(commitment_hash: &[u8; 32], shares: &[&Share<C>]) -> Vec<Words> {
-    let mut stream = seeded(labelled(BATCH_WEIGHTS).chain_update(commitment_hash), shares);
+    let hash = labelled(BATCH_WEIGHTS).chain_update(commitment_hash);
+    let mut stream = Stream::new(&seed::<C>(hash, shares.iter().copied()));
     let bytes = stream.take(16 * shares.len());
     let words = bytes.as_chunks().0.as_chunks().0;
     words
@@ -75,19 +81,23 @@ pub(crate) fn weights<C: Curve>(commitment_hash: &[u8; 32], shares: &[&Share<C>]
         .collect()
 }
 
-/// The randomness that shuffles a sorted set of shares.
-pub(crate) fn order<C: Curve>(shares: &[&Share<C>]) -> Stream {
-    seeded(labelled(SHARE_ORDER), shares)
+/// The key of the stream that shuffles a sorted set of shares.
+pub(crate) fn order_seed<C: Curve>(shares: impl Iterator<Item = Share<C>>) -> [u8; 32] {
+    seed::<C>(labelled(SHARE_ORDER), shares)
 }
 
 /// The shares must all be blinded or all be plain, which makes the encoding injective.
-fn seeded<C: Curve>(mut hash: Sha256, shares: &[&Share<C>]) -> Stream {
+fn seed<C: Curve>(
+    mut hash: Sha256,
+    shares: impl Iterator<Item = impl Borrow<Share<C>>>,
+) -> [u8; 32] {
     for share in shares {
+        let share = share.borrow();
         for scalar in [&share.id.0, &share.value].into_iter().chain(&share.blinding) {
             hash.update(field::to_bytes::<C>(scalar));
         }
     }
-    Stream::new(&hash.finalize().into())
+    hash.finalize().into()
 }
 
 fn labelled(label: &[u8]) -> Sha256 {

@@ -66,8 +66,9 @@ impl Workload {
         aggregator.read_file(self.file.path()).unwrap();
         let mut rows: Vec<_> = aggregator
             .finish()
-            .rows
-            .into_iter()
+            .unwrap()
+            .rows()
+            .map(Result::unwrap)
             .map(|row| (row.value.concat(), row.count))
             .collect();
         rows.sort();

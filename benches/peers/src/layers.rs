@@ -60,8 +60,8 @@ pub fn against_constellation() {
     let ours =
         |(trial, reports): &(Trial, Vec<u8>)| {
             let mut aggregator = Aggregator::new(trial.task());
-            aggregator.add(reports);
-            let rows = aggregator.finish().rows;
+            aggregator.add(reports).unwrap();
+            let rows: Vec<_> = aggregator.finish().unwrap().rows().map(Result::unwrap).collect();
             assert_eq!(rows.len(), expected.len());
             assert!(rows.iter().all(|row| expected
                 [&row.value.iter().map(String::as_str).collect::<Vec<_>>()[..]]

@@ -116,9 +116,14 @@ fn star(values: &[String]) -> Found {
     let (reports, mut rows) = (trial.reports(&clients, &[], 1).unwrap(), Vec::new());
     let time = seconds(|| {
         let mut aggregator = star_server::Aggregator::new(trial.task());
-        aggregator.add(&reports);
+        aggregator.add(&reports).unwrap();
         rows.extend(
-            aggregator.finish().rows.into_iter().map(|row| (row.value.concat(), row.count)),
+            aggregator
+                .finish()
+                .unwrap()
+                .rows()
+                .map(Result::unwrap)
+                .map(|row| (row.value.concat(), row.count)),
         );
     });
     rows.sort();

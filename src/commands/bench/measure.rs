@@ -59,12 +59,13 @@ pub fn measure(Case { curve, scheme, threshold, reports }: Case) -> Result<Figur
         let bytes = trial.reports(&clients, corruptions, 1)?;
         let (time, results) = median(|| {
             let mut aggregator = Aggregator::new(task);
-            aggregator.add(&bytes);
+            aggregator.add(&bytes)?;
             aggregator.finish()
         });
+        let results = results?;
         anyhow::Ok((
-            (results.ledger[0].received as f64 / time.as_secs_f64()).round(),
-            results.rows.len(),
+            (results.ledger()[0].received as f64 / time.as_secs_f64()).round(),
+            results.row_count() as usize,
         ))
     };
     let (clean_reports_per_second, clean_groups) = aggregate(&[])?;

@@ -118,7 +118,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let mut deliver = |reports: Vec<u8>| {
         bar.inc((reports.len() / report_len) as u64);
         // What the collector refuses is booked too, so that the ledger accounts for every client.
-        uploader.send(&task, &reports).map(|refused| _ = aggregator.add(&refused))
+        Ok(aggregator.add(&uploader.send(&task, &reports)?).map(drop)?)
     };
     let mut clients =
         Clients::new(&task, simulator, args.behaviour.rng(), &randomness, &mut deliver);
@@ -137,11 +137,11 @@ pub fn run(mut args: Args) -> Result<()> {
 
     let (start, mut store) = (Instant::now(), Store::open(&location, Some(&task))?);
     store.epochs()?.iter().try_for_each(|status| store.read_into(status, &mut aggregator))?;
-    let results = aggregator.finish();
+    let results = aggregator.finish()?;
     terminal::say(format_args!("Aggregator: {:.2} s", start.elapsed().as_secs_f64()));
     terminal::say("");
-    let (provisional, statistics, top) = (Vec::new(), Vec::new(), args.presentation.top());
-    args.presentation.write(out, &Findings { task, results, provisional, statistics, top })
+    let (provisional, top) = (Vec::new(), args.presentation.top());
+    args.presentation.write(out, &Findings { task, results, provisional, bounds: None, top })
 }
 
 fn listen(runtime: &Runtime) -> Result<Server> {

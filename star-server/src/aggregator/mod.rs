@@ -1,45 +1,113 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use star_protocol::{Epoch, Task, with_curve};
 
+#[cfg(feature = "collector")]
+pub(crate) mod batch;
+mod findings;
+mod groups;
 mod intake;
+mod judge;
+mod large;
+mod ledger;
+#[cfg(feature = "kafka")]
+mod partial;
 mod results;
 mod reveal;
-#[cfg(feature = "collector")]
-mod stored;
+mod spill;
+mod spilled;
 
+use findings::Findings;
+use groups::{Groups, Shape};
 pub use intake::Input;
-use intake::Intake;
-use results::Tally;
-pub use results::{Ledger, Results, Row};
-use reveal::Revealer;
-#[cfg(feature = "collector")]
-pub(crate) use stored::StoredEpoch;
+pub use ledger::Ledger;
+pub use results::{Results, Row};
+use reveal::{Parent, Revealer};
+use spill::{Budget, Runs};
 
 /// Input is read in blocks of about this size, which stay in the second-level cache.
 const BLOCK: usize = 128 << 10;
+/// With less, runs would be so short that merging them took for ever.
+const LEAST_MEMORY: usize = 16 << 10;
 
 /// Takes in a task's reports, from any number of sources, and then reveals what it can.
 ///
-/// It keeps each group's commitment once, and each report's id, share and ciphertext.
+/// It keeps each group's commitment once, and each report's id, share and ciphertext. After any
+/// error [`finish`](Self::finish) fails too, so part of the input is never taken for all of it.
 pub struct Aggregator {
     task: Task,
     epoch: Option<Epoch>,
     keep_aux: bool,
     progress: Arc<dyn Fn(u64) + Send + Sync>,
-    intake: Intake,
+    budget: Budget,
+    groups: Groups,
+    runs: Runs,
+    /// Made on first use, when the budget is known.
+    findings: Option<Findings>,
+    malformed: u64,
+    failed: bool,
+}
+
+/// Why an aggregation stopped. No report can cause one of these.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AggregateError {
+    /// The input could not be read.
+    #[error("{0}")]
+    Read(io::Error),
+    /// What does not fit in memory could not be written to disk, or read back.
+    #[error("cannot spill to {}: {error}; free some space there, choose another folder, or allow more memory", folder.display())]
+    Spill {
+        /// The folder for spill files.
+        folder: PathBuf,
+        /// What the system said.
+        error: io::Error,
+    },
+    /// Stored reports or results are not what was written.
+    #[error("the store is damaged: {0}; restore it from a backup")]
+    Damaged(&'static str),
+    /// An earlier call failed.
+    #[error("some of the input could not be read, so there is no result")]
+    Incomplete,
+}
+
+impl From<AggregateError> for io::Error {
+    fn from(error: AggregateError) -> Self {
+        Self::other(error)
+    }
 }
 
 impl Aggregator {
-    /// An aggregator for every epoch, which discards auxiliary data.
+    /// An aggregator for every epoch, which discards auxiliary data and never uses the disk.
     pub fn new(task: &Task) -> Self {
-        let (task, progress) = (task.clone(), Arc::new(|_| {}));
-        Self { task, epoch: None, keep_aux: false, progress, intake: Intake::default() }
+        let (layers, report_len) = (task.layout().layers(), task.layout().report_len());
+        let budget = Budget { bytes: usize::MAX, folder: Path::new("").into(), layers, report_len };
+        Self {
+            task: task.clone(),
+            epoch: None,
+            keep_aux: false,
+            progress: Arc::new(|_| {}),
+            groups: Groups::new(Shape::new(task, 0)),
+            runs: Runs::new(&budget),
+            budget,
+            findings: None,
+            malformed: 0,
+            failed: false,
+        }
+    }
+
+    /// Keeps to `bytes` of memory, whatever the input, by spilling to files in `folder`.
+    ///
+    /// The result does not change. Each thread needs about 512 KiB, however few bytes are allowed.
+    pub fn memory(mut self, bytes: usize, folder: &Path) -> Self {
+        (self.budget.bytes, self.budget.folder) = (bytes.max(LEAST_MEMORY), folder.into());
+        self.runs.budget = self.budget.clone();
+        self
     }
 
     /// Skips reports of other epochs. They are left out of the ledger too.
@@ -47,7 +115,7 @@ impl Aggregator {
         Self { epoch, ..self }
     }
 
-    /// Whether the last layer's rows hold their reports' auxiliary data.
+    /// Whether to keep auxiliary data, for [`Results::aux`].
     pub fn keep_aux(self, keep_aux: bool) -> Self {
         Self { keep_aux, ..self }
     }
@@ -59,120 +127,136 @@ impl Aggregator {
     }
 
     /// Takes reports laid end to end. A torn tail counts as one malformed report.
-    pub fn add(&mut self, reports: &[u8]) -> Input {
-        let (block_len, next) = (self.block_len(), AtomicU64::new(0));
-        let taken = self.take_in(reports.len().div_ceil(block_len), |take| {
-            loop {
-                let offset = next.fetch_add(block_len as u64, Relaxed);
-                match reports.get(offset as usize..) {
-                    None | Some([]) => return Ok::<_, std::convert::Infallible>(()),
-                    Some(rest) => take(offset, &rest[..block_len.min(rest.len())]),
-                }
-            }
-        });
-        taken.unwrap_or_else(|never| match never {})
+    pub fn add(&mut self, reports: &[u8]) -> Result<Input, AggregateError> {
+        let (task, only, block_len) = (self.task.clone(), self.epoch, self.block_len());
+        let next = AtomicUsize::new(0);
+        self.take_in(reports.len().div_ceil(block_len), |groups, _| {
+            let number = next.fetch_add(1, Relaxed);
+            let take =
+                |block| intake::take(groups, &task, only, (number * block_len) as u64, block);
+            Ok(reports.chunks(block_len).nth(number).map(take))
+        })
     }
 
-    /// Like [`add`](Self::add), from a stream. After an error, none of the stream is counted.
-    pub fn read(&mut self, stream: impl Read + Send) -> io::Result<Input> {
-        let (block_len, shared) = (self.block_len(), Mutex::new((stream, Some(0))));
-        self.take_in(usize::MAX, |take| {
-            let mut block = vec![0; block_len];
-            loop {
-                let (offset, len) = {
-                    let (stream, next) =
-                        &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-                    let Some(offset) = next.take() else { return Ok(()) };
-                    let len = fill(stream, &mut block)?;
-                    *next = (len == block_len).then_some(offset + len as u64);
-                    (offset, len)
-                };
-                take(offset, &block[..len]);
-            }
+    /// Like [`add`](Self::add), from a stream.
+    pub fn read(&mut self, stream: impl Read + Send) -> Result<Input, AggregateError> {
+        let (task, only, block_len) = (self.task.clone(), self.epoch, self.block_len());
+        let shared = Mutex::new((stream, Some(0)));
+        self.take_in(usize::MAX, |groups, block| {
+            let offset = {
+                let (stream, next) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let Some(offset) = next.take() else { return Ok(None) };
+                block.resize(block_len, 0);
+                let len = fill(stream, block).map_err(AggregateError::Read)?;
+                block.truncate(len);
+                *next = (len == block_len).then_some(offset + len as u64);
+                offset
+            };
+            Ok(Some(intake::take(groups, &task, only, offset, block)))
         })
     }
 
     /// Like [`read`](Self::read), but every thread reads its own parts of a regular file.
-    pub fn read_file(&mut self, path: &Path) -> io::Result<Input> {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
+    pub fn read_file(&mut self, path: &Path) -> Result<Input, AggregateError> {
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        self.failed |= opened.is_err();
+        let (metadata, file) = opened.map_err(AggregateError::Read)?;
         // Where /dev/stdin is a duplicate and not a new opening, threads would share its position.
         if !metadata.is_file() || path.starts_with("/dev") {
             return self.read(file);
         }
-        let (size, block_len, next) = (metadata.len(), self.block_len(), AtomicU64::new(0));
+        let (task, only, block_len) = (self.task.clone(), self.epoch, self.block_len() as u64);
+        let (size, next, idle) = (metadata.len(), AtomicUsize::new(0), Mutex::new(vec![file]));
+        let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = |offset: u64, block: &mut Vec<u8>| {
+            block.resize((size - offset).min(block_len) as usize, 0);
+            let spare = idle().pop();
+            let mut file = spare.map_or_else(|| File::open(path), Ok)?;
+            file.seek(SeekFrom::Start(offset))?;
+            file.read_exact(block).map(|()| idle().push(file))
+        };
         self.take_in(
-            usize::try_from(size.div_ceil(block_len as u64)).unwrap_or(usize::MAX),
-            |take| {
-                let (mut file, mut block) = (File::open(path)?, vec![0; block_len]);
-                loop {
-                    let offset = next.fetch_add(block_len as u64, Relaxed);
-                    if offset >= size {
-                        return Ok(());
-                    }
-                    let block = &mut block[..(size - offset).min(block_len as u64) as usize];
-                    file.seek(SeekFrom::Start(offset))?;
-                    file.read_exact(block)?;
-                    take(offset, block);
+            usize::try_from(size.div_ceil(block_len)).unwrap_or(usize::MAX),
+            |groups, block| {
+                let offset = next.fetch_add(1, Relaxed) as u64 * block_len;
+                if offset >= size {
+                    return Ok(None);
                 }
+                read(offset, block).map_err(AggregateError::Read)?;
+                Ok(Some(intake::take(groups, &task, only, offset, block)))
             },
         )
     }
 
     /// Recovers every group that can be, checks its reports, and counts.
-    pub fn finish(self) -> Results {
-        let mut groups: Vec<_> = self.intake.groups.into_iter().collect();
-        // The largest first, so that no thread is left with one at the end.
-        groups.sort_unstable_by_key(|(_, group)| std::cmp::Reverse(group.len()));
-        let mut tally = with_curve!(self.task.spec().curve, C => {
-            let revealer = Revealer::<C>::new(&self.task, self.keep_aux);
-            let reveal = |mut tally, ((epoch, tag), group): (_, intake::Group)| {
-                let reports = group.len() as u64;
-                revealer.first_layer(epoch, &tag, group, &mut tally);
-                (self.progress)(reports);
-                tally
-            };
-            groups.into_iter().par_bridge().fold(Tally::default, reveal).reduce(Tally::default, Tally::merge)
-        });
-        tally.ledger(0).malformed += self.intake.malformed;
-        tally.into_results(self.task.layout().layers())
+    pub fn finish(self) -> Result<Results, AggregateError> {
+        Results::new(self.reveal()?)
+    }
+
+    fn reveal(mut self) -> Result<Findings, AggregateError> {
+        if self.failed {
+            return Err(AggregateError::Incomplete);
+        }
+        let findings = self.findings.take().unwrap_or_else(|| self.no_findings());
+        let Self { task, progress, groups, runs, .. } = self;
+        let mut tally = with_curve!(task.spec().curve, C => {
+            Revealer::<C>::new(&task, &findings, &*progress).layer(Parent::default(), groups, runs)
+        })?;
+        tally.ledger(0).malformed += self.malformed;
+        findings.book(tally).map(|()| findings)
+    }
+
+    fn no_findings(&self) -> Findings {
+        Findings::new(&self.task, &self.budget, self.keep_aux)
     }
 
     fn block_len(&self) -> usize {
-        BLOCK.next_multiple_of(self.task.layout().report_len())
+        BLOCK.min(self.budget.part()).next_multiple_of(self.task.layout().report_len())
     }
 
-    /// Runs `worker` on each thread, up to one a block. It passes each block and its offset on.
-    fn take_in<E: Send>(
+    /// Runs `step` on each thread, up to one a block, until it gives nothing. Each call takes one
+    /// block into that thread's groups, and gets the thread's buffer for it.
+    fn take_in<E: From<AggregateError> + Send>(
         &mut self,
         blocks: usize,
-        worker: impl Fn(&mut dyn FnMut(u64, &[u8])) -> Result<(), E> + Sync,
+        step: impl Fn(&mut Groups, &mut Vec<u8>) -> Result<Option<Input>, E> + Sync,
     ) -> Result<Input, E> {
-        let run = |_| {
-            let (mut intake, mut input) = (Intake::default(), Input::default());
-            worker(&mut |offset, block| {
-                let taken = intake.take(&self.task, self.epoch, offset, block);
+        let (threads, limit) =
+            (rayon::current_num_threads().min(blocks).max(1), self.budget.groups());
+        let (held, failed) = (AtomicUsize::new(self.groups.weight), AtomicBool::new(false));
+        let parts: Vec<_> = (0..threads).map(|_| self.groups.take()).collect();
+        let run = |mut groups: Groups| {
+            let (mut input, mut buffer) = (Input::default(), Vec::new());
+            while !failed.load(Relaxed) {
+                let before = groups.weight;
+                let Some(taken) = step(&mut groups, &mut buffer)? else { break };
                 (self.progress)(taken.reports);
                 input.merge(taken);
-            })?;
-            Ok((intake, input))
+                let (own, added) = (groups.weight, groups.weight - before);
+                // A thread that holds little leaves the spilling to those that hold more.
+                if held.fetch_add(added, Relaxed) + added > limit && own > limit / 4 / threads {
+                    spilled::spill(groups.take(), &self.runs)?;
+                    held.fetch_sub(own, Relaxed);
+                }
+            }
+            Ok((groups, input))
         };
-        let threads = rayon::current_num_threads().min(blocks);
-        let parts: Vec<_> = (0..threads).into_par_iter().map(run).collect::<Result<_, E>>()?;
+        let run = |groups| run(groups).inspect_err(|_: &E| failed.store(true, Relaxed));
+        let parts: Result<Vec<_>, E> = parts.into_par_iter().map(run).collect();
+        self.failed |= parts.is_err();
         let mut total = Input::default();
-        for (intake, input) in parts {
-            self.intake.merge(intake);
+        for (groups, input) in parts? {
+            self.groups.merge(groups);
             total.merge(input);
         }
+        self.malformed += total.malformed;
         Ok(total)
     }
 }
 
 impl std::fmt::Debug for Aggregator {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Aggregator")
-            .field("groups", &self.intake.groups.len())
-            .finish_non_exhaustive()
+        f.debug_struct("Aggregator").field("memory", &self.budget.bytes).finish_non_exhaustive()
     }
 }
 
@@ -188,4 +272,11 @@ fn fill(stream: &mut impl Read, block: &mut [u8]) -> io::Result<usize> {
         }
     }
     Ok(len)
+}
+
+/// Takes the next field of a record whose length has been checked.
+fn field<const N: usize>(record: &mut &[u8]) -> [u8; N] {
+    let (field, rest) = record.split_first_chunk().expect("the record is long enough");
+    *record = rest;
+    *field
 }

@@ -1,27 +1,24 @@
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::ops::AddAssign;
+//! Summing and ranking what was found, and reading it back.
 
-use serde::Serialize;
-use star_protocol::Epoch;
+use std::sync::PoisonError;
 
-/// What an aggregation found.
-#[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
+use star_protocol::{Epoch, Task};
+
+use super::findings::{Findings, LENGTH_LEN, Tables, key_len, unpad};
+use super::spill::{Sorted, Table};
+use super::{AggregateError, Ledger, field};
+
+/// A row's place among its siblings: its count, inverted, and its position in the order of values.
+const RANK_LEN: usize = 16;
+
+/// What an aggregation found. If there is too much of it for the memory allowed, it is on disk,
+/// which is why reading it can fail.
 pub struct Results {
-    /// By epoch, then as a tree: each row before its children, siblings by falling count and then
-    /// by value.
-    pub rows: Vec<Row>,
-    /// One entry for each layer.
-    pub ledger: Vec<Ledger>,
-    hidden: BTreeMap<Epoch, u64>,
-}
-
-impl Results {
-    /// The part of the first layer's `hidden` that is in this epoch.
-    pub fn hidden_in(&self, epoch: Epoch) -> u64 {
-        self.hidden.get(&epoch).copied().unwrap_or(0)
-    }
+    task: Task,
+    ledger: Vec<Ledger>,
+    /// Each is an epoch, a rank for each layer, a key, and four numbers.
+    rows: Sorted,
+    aux: Sorted,
 }
 
 /// A prefix that at least the threshold of valid reports share.
@@ -34,8 +31,114 @@ pub struct Row {
     pub value: Vec<String>,
     /// The number of valid reports with distinct ids, its children's included.
     pub count: u64,
-    /// In the last layer, if it was asked for: each counted report's auxiliary data, sorted.
-    pub aux: Vec<Vec<u8>>,
+    /// The part of the first layer's `counted` that is in this epoch.
+    pub epoch_counted: u64,
+    /// The part of the first layer's `hidden` that is in this epoch.
+    pub epoch_hidden: u64,
+    first_aux: u64,
+}
+
+impl Results {
+    /// One entry for each layer.
+    pub fn ledger(&self) -> &[Ledger] {
+        &self.ledger
+    }
+
+    /// The number of rows.
+    pub fn row_count(&self) -> u64 {
+        self.rows.len()
+    }
+
+    /// By epoch, then as a tree: each row before its children, siblings by falling count and then
+    /// by value.
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row, AggregateError>> {
+        let layers = self.ledger.len();
+        self.rows.all().map(move |record| {
+            let record = record?;
+            let (key, mut numbers) =
+                record[4 + RANK_LEN * layers..].split_at(key_len(&self.task, layers));
+            let [count, first_aux, epoch_counted, epoch_hidden] =
+                [(); 4].map(|()| u64::from_be_bytes(field(&mut numbers)));
+            let value = values(&self.task, key).map(|value| String::from_utf8(value.into()));
+            let value = value
+                .collect::<Result<_, _>>()
+                .map_err(|_| AggregateError::Damaged("a value is not text"))?;
+            let epoch = Epoch(u32::from_be_bytes(field(&mut &key[..])));
+            Ok(Row { epoch, value, count, epoch_counted, epoch_hidden, first_aux })
+        })
+    }
+
+    /// The auxiliary data of each report that was counted in the last layer, at or under the row,
+    /// by value and then bytewise. There is none unless it was kept.
+    pub fn aux(&self, row: &Row) -> impl Iterator<Item = Result<Vec<u8>, AggregateError>> {
+        let key_len = key_len(&self.task, self.ledger.len());
+        let is_under = move |record: &[u8]| {
+            record.starts_with(&row.epoch.0.to_be_bytes())
+                && values(&self.task, record).zip(&row.value).all(|(a, b)| a == b.as_bytes())
+        };
+        self.aux.range(row.first_aux, row.count).map_while(move |record| match record {
+            Ok(record) => {
+                is_under(&record).then(|| Ok(unpad(&record[key_len..]).unwrap_or_default().into()))
+            }
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    pub(super) fn new(findings: Findings) -> Result<Self, AggregateError> {
+        let Findings { task, budget, tables, .. } = findings;
+        let Tables { mut ledger, counts, aux } =
+            tables.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for ledger in &mut ledger {
+            ledger.received = ledger.counted + ledger.hidden + ledger.evicted();
+        }
+        let (layers, counts) = (ledger.len(), counts.finish()?);
+        let key_len = key_len(&task, layers);
+        let mut rows = Table::new(&budget, 4 + RANK_LEN * layers + key_len + 32);
+
+        // Each key comes after its ancestors, so their ranks are still in place.
+        let (mut ranks, mut epoch_sums, mut first_aux) = (vec![0; RANK_LEN * layers], [0; 2], 0u64);
+        let mut rank = |position: u64, key: &[u8], sums @ [count, _]: [u64; 2]| {
+            let Some(depth) = values(&task, key).count().checked_sub(1) else {
+                epoch_sums = sums;
+                return Ok(());
+            };
+            ranks.truncate(RANK_LEN * depth);
+            ranks.extend([!count, position].map(u64::to_be_bytes).as_flattened());
+            ranks.resize(RANK_LEN * layers, 0);
+            let numbers = [count, first_aux, epoch_sums[0], epoch_sums[1]].map(u64::to_be_bytes);
+            first_aux += if depth + 1 == layers { count } else { 0 };
+            rows.push(&[&key[..4], &ranks, key, numbers.as_flattened()])
+        };
+        // Clients that chose their own coins can open one value under several tags.
+        let (mut records, mut sums) = ((0..).zip(counts.all()).peekable(), [0u64; 2]);
+        while let Some((position, record)) = records.next() {
+            let record = record?;
+            let (key, mut numbers) = record.split_at(key_len);
+            sums = sums.map(|sum| sum.saturating_add(u64::from_be_bytes(field(&mut numbers))));
+            if !matches!(records.peek(), Some((_, Ok(next))) if next.starts_with(key)) {
+                rank(position, key, std::mem::take(&mut sums))?;
+            }
+        }
+        Ok(Self { ledger, rows: rows.finish()?, aux: aux.finish()?, task })
+    }
+}
+
+fn values<'a>(task: &'a Task, key: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    let mut rest = &key[4..];
+    task.spec()
+        .layers
+        .iter()
+        .map_while(move |layer| unpad(rest.split_off(..layer.bytes + LENGTH_LEN)?))
+}
+
+impl std::fmt::Debug for Results {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut results = f.debug_struct("Results");
+        results
+            .field("rows", &self.row_count())
+            .field("ledger", &self.ledger)
+            .finish_non_exhaustive()
+    }
 }
 
 impl std::fmt::Debug for Row {
@@ -43,118 +146,5 @@ impl std::fmt::Debug for Row {
         let mut row = f.debug_struct("Row");
         row.field("epoch", &self.epoch).field("layers", &self.value.len());
         row.field("count", &self.count).finish_non_exhaustive()
-    }
-}
-
-/// What became of the reports that reached one layer.
-///
-/// Each is booked once, under the first of these that fits: `malformed`, `duplicate` (an exact
-/// copy), `hidden`, `bad_share`, `bad_ciphertext`, `wrong_value`, `duplicate` (same id), `counted`.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Ledger {
-    /// The sum of the other fields, and the `counted` of the layer before.
-    pub received: u64,
-    /// Valid, in a revealed group.
-    pub counted: u64,
-    /// In a group that was not revealed.
-    pub hidden: u64,
-    /// An exact copy, or valid with the id of a bytewise smaller valid report.
-    pub duplicate: u64,
-    /// The share is not on the group's polynomial.
-    pub bad_share: u64,
-    /// The ciphertext does not open under the group's key.
-    pub bad_ciphertext: u64,
-    /// The plaintext is badly padded, is not UTF-8, or does not hash to the group's secret.
-    pub wrong_value: u64,
-    /// Not decodable, of another task, or with a commitment that does not match its tag.
-    pub malformed: u64,
-}
-
-impl Ledger {
-    /// The reports that were thrown out for any reason.
-    pub fn evicted(&self) -> u64 {
-        self.duplicate + self.bad_share + self.bad_ciphertext + self.wrong_value + self.malformed
-    }
-}
-
-impl AddAssign for Ledger {
-    fn add_assign(&mut self, other: Self) {
-        self.received += other.received;
-        self.counted += other.counted;
-        self.hidden += other.hidden;
-        self.duplicate += other.duplicate;
-        self.bad_share += other.bad_share;
-        self.bad_ciphertext += other.bad_ciphertext;
-        self.wrong_value += other.wrong_value;
-        self.malformed += other.malformed;
-    }
-}
-
-/// Part of the results, in no particular order.
-#[derive(Default)]
-pub(super) struct Tally {
-    pub(super) rows: Vec<Row>,
-    ledger: Vec<Ledger>,
-    hidden: BTreeMap<Epoch, u64>,
-}
-
-impl Tally {
-    pub(super) fn hide(&mut self, epoch: Epoch, depth: usize, reports: u64) {
-        self.ledger(depth).hidden += reports;
-        if depth == 0 && reports > 0 {
-            *self.hidden.entry(epoch).or_default() += reports;
-        }
-    }
-
-    pub(super) fn ledger(&mut self, depth: usize) -> &mut Ledger {
-        self.ledger.resize(self.ledger.len().max(depth + 1), Ledger::default());
-        &mut self.ledger[depth]
-    }
-
-    pub(super) fn merge(mut self, other: Self) -> Self {
-        self.absorb(other);
-        self
-    }
-
-    pub(super) fn absorb(&mut self, mut other: Self) {
-        self.rows.append(&mut other.rows);
-        for (epoch, reports) in other.hidden {
-            *self.hidden.entry(epoch).or_default() += reports;
-        }
-        for (depth, ledger) in other.ledger.into_iter().enumerate() {
-            *self.ledger(depth) += ledger;
-        }
-    }
-
-    pub(super) fn into_results(mut self, layers: usize) -> Results {
-        self.ledger.resize(layers, Ledger::default());
-        for ledger in &mut self.ledger {
-            ledger.received = ledger.counted + ledger.hidden + ledger.evicted();
-        }
-
-        // Clients that chose their own coins can open one value under several tags.
-        let mut sums = BTreeMap::<_, (u64, Vec<_>)>::new();
-        for mut row in self.rows {
-            let (count, aux) = sums.entry((row.epoch, row.value)).or_default();
-            *count += row.count;
-            aux.append(&mut row.aux);
-        }
-        // The map lists each row after its ancestors, so their ranks are on the stack.
-        let mut ancestors = Vec::new();
-        let mut ranked = Vec::with_capacity(sums.len());
-        for (position, ((epoch, value), (count, mut aux))) in sums.into_iter().enumerate() {
-            ancestors.truncate(value.len() - 1);
-            ancestors.push((Reverse(count), position));
-            aux.sort_unstable();
-            ranked.push((ancestors.clone(), Row { epoch, value, count, aux }));
-        }
-        ranked
-            .sort_unstable_by(|(a_rank, a), (b_rank, b)| (a.epoch, a_rank).cmp(&(b.epoch, b_rank)));
-        Results {
-            rows: ranked.into_iter().map(|(_, row)| row).collect(),
-            ledger: self.ledger,
-            hidden: self.hidden,
-        }
     }
 }

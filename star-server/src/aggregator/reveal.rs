@@ -1,198 +1,176 @@
-//! Opening one group, and then the groups inside it.
-//!
-//! Ciphertexts are decrypted in place, so an inner layer is a slice of the layer around it.
+//! Opening a layer's groups, and then the groups inside each.
 
+use std::cmp::Reverse;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use rayon::prelude::*;
-use star_protocol::keys::{self, Binding, Opened};
-use star_protocol::report::{self, Header, ReportId, TAG_LEN};
-use star_protocol::{Epoch, Scheme, Task};
-use vss::{Checker, Commitment, Curve, Secret, Share};
+use star_protocol::report::TAG_LEN;
+use star_protocol::{Epoch, Task, keys};
+use vss::{Curve, Share};
 
-use super::intake;
-use super::results::{Ledger, Row, Tally};
+use super::findings::Findings;
+use super::groups::{Entry, Group, Groups, Key, Shape};
+use super::judge::{self, Judge};
+use super::ledger::Tally;
+use super::spill::{Result, Runs};
+use super::spilled::{self, Found, Spilled};
+use super::{AggregateError, Ledger};
 
-/// Reports are checked this many at a time, so that one large group uses every thread.
-const CHUNK: usize = 1024;
+/// A file can name any number of epochs, so a tally hands on its sums before it has more.
+const MOST_EPOCHS: usize = 256;
 
-/// One report at one layer.
-pub(super) struct Entry<'a> {
-    pub(super) id: ReportId,
-    /// Its share, which is canonical, then its ciphertext. Once it is valid, what was inside.
-    pub(super) body: &'a mut [u8],
+/// The groups around a group. The default is that of the first layer.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Parent<'a> {
+    pub(super) values: &'a [String],
+    pub(super) padded: &'a [u8],
 }
 
-/// Where a group is.
-#[derive(Clone, Copy)]
-struct Place<'a> {
-    epoch: Epoch,
-    tag: &'a [u8; TAG_LEN],
-    /// The values of the groups around it; as many as its depth.
-    ancestors: &'a [String],
-    padded_ancestors: &'a [u8],
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Valid,
-    BadShare,
-    BadCiphertext,
-    WrongValue,
-}
-
-pub(super) struct Revealer<'t, C> {
-    task: &'t Task,
-    keep_aux: bool,
+pub(super) struct Revealer<'a, C> {
+    pub(super) task: &'a Task,
+    pub(super) findings: &'a Findings,
+    progress: &'a (dyn Fn(u64) + Sync),
     curve: PhantomData<C>,
 }
 
-impl<'t, C: Curve> Revealer<'t, C> {
-    pub(super) fn new(task: &'t Task, keep_aux: bool) -> Self {
-        Self { task, keep_aux, curve: PhantomData }
+impl<'a, C: Curve> Revealer<'a, C> {
+    pub(super) fn new(
+        task: &'a Task,
+        findings: &'a Findings,
+        progress: &'a (dyn Fn(u64) + Sync),
+    ) -> Self {
+        Self { task, findings, progress, curve: PhantomData }
     }
 
-    pub(super) fn first_layer(
+    /// Opens all the groups under one parent, those in memory and those in `runs`.
+    pub(super) fn layer(&self, parent: Parent, groups: Groups, runs: Runs) -> Result<Tally> {
+        let shape = groups.shape;
+        if runs.is_empty() {
+            let mut groups = Vec::from_iter(groups.map);
+            // The largest first, so that no thread is left with one at the end.
+            groups.sort_unstable_by_key(|(_, group)| Reverse(group.len));
+            return self.side_by_side(parent, shape, groups.into_iter().map(Ok));
+        }
+        spilled::spill(groups, &runs)?;
+        let budget = &self.findings.budget;
+        let mut spilled = Spilled::new(budget, shape, &runs.into_extents())?;
+        // Each thread holds one group at a time. A larger one has them all to itself.
+        let heaviest = budget.groups() / rayon::current_num_threads();
+        let mut tally = Tally::default();
+        loop {
+            let mut large = None;
+            let small = std::iter::from_fn(|| match spilled.next(heaviest).transpose()? {
+                Ok((key, Found::Small(group))) => Some(Ok((key, group))),
+                Ok((key, Found::Large(group))) => large.replace((key, group)).and(None),
+                Err(error) => Some(Err(error)),
+            });
+            // Reading stops at an error, since the runs are then out of step.
+            let mut failed = false;
+            let small =
+                small.fuse().take_while(move |next| !std::mem::replace(&mut failed, next.is_err()));
+            self.findings.book(self.side_by_side(parent, shape, small)?)?;
+            let Some((key, group)) = large else { return Ok(tally) };
+            self.check_commitment(&group.commitment)?;
+            self.large_group(parent, shape, key, &group, &mut tally)?;
+            self.findings.book(std::mem::take(&mut tally))?;
+        }
+    }
+
+    pub(super) fn advance(&self, shape: Shape, reports: u64) {
+        if shape.depth == 0 {
+            (self.progress)(reports);
+        }
+    }
+
+    fn side_by_side(
         &self,
-        epoch: Epoch,
-        tag: &[u8; TAG_LEN],
-        mut group: intake::Group,
-        tally: &mut Tally,
-    ) {
-        let (commitment, mut entries) = group.entries(self.task.layout().body_len());
-        // Everything later relies on this order, which is also the reports' bytewise order.
-        entries.par_sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.body.cmp(&b.body)));
-        let received = entries.len();
-        entries.dedup_by(|a, b| a.id == b.id && a.body == b.body);
-        tally.ledger(0).duplicate += (received - entries.len()) as u64;
-        self.group(
-            Place { epoch, tag, ancestors: &[], padded_ancestors: &[] },
-            commitment,
-            entries,
-            tally,
-        );
+        parent: Parent,
+        shape: Shape,
+        groups: impl Iterator<Item = Result<(Key, Group)>> + Send,
+    ) -> Result<Tally> {
+        let open = |mut tally: Tally, next: Result<(Key, Group)>| {
+            let (key, mut group) = next?;
+            self.check_commitment(&group.commitment)?;
+            let (commitment, mut entries) = group.sorted(shape);
+            let received = entries.len();
+            entries.dedup_by(|a, b| a.id == b.id && a.body == b.body);
+            tally.ledger(shape.depth).duplicate += (received - entries.len()) as u64;
+            self.group(parent, key, commitment, entries, &mut tally)?;
+            self.advance(shape, received as u64);
+            if tally.epochs.len() > MOST_EPOCHS {
+                self.findings.book(std::mem::take(&mut tally))?;
+            }
+            Ok(tally)
+        };
+        groups.par_bridge().try_fold(Tally::default, open).try_reduce(Tally::default, merge)
+    }
+
+    fn check_commitment(&self, commitment: &[u8]) -> Result<()> {
+        let is_there = commitment.len() == self.task.layout().commitment_len();
+        is_there.then_some(()).ok_or(AggregateError::Damaged("a commitment is missing"))
     }
 
     /// The entries are distinct and sorted.
-    fn group(&self, place: Place, commitment: &[u8], mut entries: Vec<Entry>, tally: &mut Tally) {
-        let (depth, received) = (place.ancestors.len(), entries.len() as u64);
-        let Some((opened, ledger)) = self.open(place, commitment, &mut entries) else {
-            return tally.hide(place.epoch, depth, received);
-        };
-        *tally.ledger(depth) += ledger;
-
-        let value = [place.ancestors, &[opened.text]].concat();
-        let mut aux = Vec::new();
-        if !self.is_last(depth) {
-            let inside = Place { ancestors: &value, padded_ancestors: &opened.prefix, ..place };
-            tally.absorb(self.inner_layer(inside, entries));
-        } else if self.keep_aux {
-            aux.extend(
-                entries.iter().filter_map(|entry| report::unpad(entry.body)).map(<[u8]>::to_vec),
-            );
-        }
-        tally.rows.push(Row { epoch: place.epoch, value, count: ledger.counted, aux });
-    }
-
-    /// If the group is revealed: its value and its ledger, with only counted entries left.
-    fn open(
+    fn group(
         &self,
-        place: Place,
+        parent: Parent,
+        key @ (epoch, _): Key,
         commitment: &[u8],
-        entries: &mut Vec<Entry>,
-    ) -> Option<(Opened, Ledger)> {
-        let (spec, share_len) = (self.task.spec(), self.task.layout().share_len());
-        let threshold = spec.threshold.get();
-        entries.chunk_by(|a, b| a.id == b.id).nth(threshold - 1)?;
-        let share = |entry: &Entry| {
-            Share::from_bytes(entry.id.into(), &entry.body[..share_len])
-                .expect("shares were checked")
+        mut entries: Vec<Entry>,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (depth, hidden) = (parent.values.len(), entries.len() as u64);
+        let pass =
+            || entries.iter().map(|entry| judge::share::<C>(self.task, entry.id, entry.body));
+        let mut judge = entries
+            .chunk_by(|a, b| a.id == b.id)
+            .nth(self.task.spec().threshold.get() - 1)
+            .and_then(|_| Judge::recover(self.task, parent, key, commitment, pass));
+        judge.iter_mut().for_each(|judge| judge.count(&mut entries));
+        let Some((judge, (values, padded))) =
+            judge.as_ref().and_then(|judge| Some((judge, judge.revealed()?)))
+        else {
+            tally.add(epoch, depth, Ledger { hidden, ..Ledger::default() });
+            return Ok(());
         };
-        let shares: Vec<_> = entries.par_iter().with_min_len(CHUNK).map(share).collect();
-        let secret = self.find_secret(place, commitment, &shares)?;
-
-        let judge = Judge {
-            task: self.task,
-            place,
-            is_last: self.is_last(place.ancestors.len()),
-            checker: Checker::vartime_new(spec.scheme, &secret, spec.threshold),
-            cipher: LessSafeKey::new(
-                UnboundKey::new(&AES_256_GCM, &*keys::cipher_key(self.task, &secret))
-                    .expect("the key has 32 bytes"),
-            ),
-            secret,
-            known: OnceLock::new(),
-        };
-        let chunks = entries.par_chunks_mut(CHUNK).zip(shares.par_chunks(CHUNK));
-        let verdicts: Vec<_> =
-            chunks.map(|(entries, shares)| judge.chunk(entries, shares)).collect();
-
-        // Only now may ids be de-duplicated, or a forgery could displace the report that it copies.
-        let (mut ledger, mut verdicts, mut last_counted) =
-            (Ledger::default(), verdicts.iter().flatten(), None);
-        entries.retain(|entry| {
-            let verdict = *verdicts.next().expect("each entry was judged");
-            let counted =
-                verdict == Verdict::Valid && last_counted.replace(entry.id) != Some(entry.id);
-            *match verdict {
-                Verdict::Valid if counted => &mut ledger.counted,
-                Verdict::Valid => &mut ledger.duplicate,
-                Verdict::BadShare => &mut ledger.bad_share,
-                Verdict::BadCiphertext => &mut ledger.bad_ciphertext,
-                Verdict::WrongValue => &mut ledger.wrong_value,
-            } += 1;
-            counted
-        });
-        let (_, opened) = judge.known.into_inner()?;
-        (entries.len() >= threshold).then_some((opened, ledger))
-    }
-
-    fn find_secret(
-        &self,
-        place: Place,
-        commitment: &[u8],
-        shares: &[Share<C>],
-    ) -> Option<Secret<C>> {
-        let spec = self.task.spec();
-        if spec.scheme == Scheme::Adss {
-            let tag = |commitment: &[u8]| {
-                keys::tag(self.task, place.epoch, place.ancestors.len(), commitment)
-            };
-            return vss::vartime_find_adss_secret(spec.threshold, shares, |c| tag(c) == *place.tag)
-                .ok();
+        tally.add(epoch, depth, judge.ledger);
+        let row = self.findings.key(epoch, &values);
+        if !judge.is_last() {
+            tally.absorb(self.inner_layer(Parent { values: &values, padded }, epoch, entries)?);
+        } else if self.findings.keep_aux {
+            self.findings.add_aux(&row, entries.iter().map(|entry| &*entry.body))?;
         }
-        Commitment::from_bytes(spec.scheme, spec.threshold, commitment)
-            .ok()?
-            .vartime_find_secret(shares)
-            .ok()
+        self.findings.add_row(&row, judge.ledger.counted)
     }
 
-    /// Groups the layers that a parent's counted reports held, and opens each group.
-    fn inner_layer(&self, parent: Place, layers: Vec<Entry>) -> Tally {
+    /// Groups the layers that a parent's counted reports held, where they lie, and opens each group.
+    fn inner_layer(&self, parent: Parent, epoch: Epoch, layers: Vec<Entry>) -> Result<Tally> {
         // Tags are copied out as integers, so that sorting does not chase a pointer for each.
         let mut layers: Vec<_> =
             layers.into_iter().map(|layer| (tag_as_integers(layer.body), layer)).collect();
         // Stable, so each group stays sorted by id. Ids are distinct here.
         layers.par_sort_by_key(|&(tag, _)| tag);
         let groups: Vec<_> = layers.chunk_by_mut(|a, b| a.0 == b.0).collect();
-        let open = |mut tally, layers| {
-            self.inner_group(parent, layers, &mut tally);
-            tally
-        };
-        groups.into_par_iter().fold(Tally::default, open).reduce(Tally::default, Tally::merge)
+        let open =
+            |mut tally, layers| self.inner_group(parent, epoch, layers, &mut tally).map(|()| tally);
+        groups.into_par_iter().try_fold(Tally::default, open).try_reduce(Tally::default, merge)
     }
 
-    fn inner_group(&self, parent: Place, layers: &mut [([u128; 2], Entry)], tally: &mut Tally) {
-        let (layout, depth) = (self.task.layout(), parent.ancestors.len());
+    fn inner_group(
+        &self,
+        parent: Parent,
+        epoch: Epoch,
+        layers: &mut [([u128; 2], Entry)],
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (layout, depth) = (self.task.layout(), parent.values.len());
         let tag = *layers[0].1.body.first_chunk().expect("a layer starts with its tag");
         let (mut commitment, mut entries) = (None::<&[u8]>, Vec::with_capacity(layers.len()));
         for (_, Entry { id, body }) in &mut *layers {
             let (sent, body) = body[TAG_LEN..].split_at_mut(layout.commitment_len());
             let matches = match commitment {
                 Some(commitment) => commitment == sent,
-                None => keys::matches_tag(self.task, parent.epoch, depth, sent, &tag),
+                None => keys::matches_tag(self.task, epoch, depth, sent, &tag),
             };
             if matches && Share::<C>::from_bytes((*id).into(), &body[..layout.share_len()]).is_ok()
             {
@@ -202,62 +180,16 @@ impl<'t, C: Curve> Revealer<'t, C> {
                 tally.ledger(depth).malformed += 1;
             }
         }
-        self.group(Place { tag: &tag, ..parent }, commitment.unwrap_or_default(), entries, tally);
+        self.group(parent, (epoch, tag), commitment.unwrap_or_default(), entries, tally)
     }
+}
 
-    fn is_last(&self, depth: usize) -> bool {
-        depth + 1 == self.task.layout().layers()
-    }
+fn merge(mut tally: Tally, other: Tally) -> Result<Tally> {
+    tally.absorb(other);
+    Ok(tally)
 }
 
 fn tag_as_integers(layer: &[u8]) -> [u128; 2] {
     let (halves, _) = layer.as_chunks();
     [u128::from_ne_bytes(halves[0]), u128::from_ne_bytes(halves[1])]
-}
-
-/// Decides whether each report of a group is valid, once the secret is known.
-struct Judge<'a, C: Curve> {
-    task: &'a Task,
-    place: Place<'a>,
-    is_last: bool,
-    secret: Secret<C>,
-    checker: Checker<C>,
-    /// AWS-LC opens twice as fast as the pure-Rust AES-GCM that clients seal with.
-    cipher: LessSafeKey,
-    /// The one opening that hashes to the secret, once some report has shown it.
-    known: OnceLock<(Vec<u8>, Opened)>,
-}
-
-impl<C: Curve> Judge<'_, C> {
-    fn chunk(&self, entries: &mut [Entry], shares: &[Share<C>]) -> Vec<Verdict> {
-        let on_polynomial = self.checker.vartime_check(shares);
-        let judge = |(entry, good)| if good { self.contents(entry) } else { Verdict::BadShare };
-        entries.iter_mut().zip(on_polynomial).map(judge).collect()
-    }
-
-    fn contents(&self, entry: &mut Entry) -> Verdict {
-        let Place { epoch, tag, ancestors, padded_ancestors } = self.place;
-        let (share, ciphertext) =
-            std::mem::take(&mut entry.body).split_at_mut(self.task.layout().share_len());
-        let binding = Binding::new(self.task, Header { epoch, id: entry.id }, tag, share);
-        let (nonce, bound) =
-            (Nonce::assume_unique_for_key(*binding.nonce()), Aad::from(binding.associated_data()));
-        let Ok(plaintext) = self.cipher.open_in_place(nonce, bound, ciphertext) else {
-            return Verdict::BadCiphertext;
-        };
-        let (opening, inside) =
-            plaintext.split_at_mut(self.task.layout().opening_len(ancestors.len()));
-        if self.known.get().is_none()
-            && let Some(opened) =
-                keys::open_value(self.task, epoch, padded_ancestors, opening, &self.secret)
-        {
-            self.known.get_or_init(|| (opening.to_vec(), opened));
-        }
-        let right_value = self.known.get().is_some_and(|(known, _)| known == opening);
-        if !right_value || (self.is_last && report::unpad(inside).is_none()) {
-            return Verdict::WrongValue;
-        }
-        entry.body = inside;
-        Verdict::Valid
-    }
 }

@@ -116,7 +116,7 @@ async fn upload(
 }
 
 impl Service {
-    fn check(&self, body: Body) -> Result<Upload<Body>, Problem> {
+    fn check(&self, body: Body) -> Result<Upload, Problem> {
         let upload = Upload::check(&self.task, body).map_err(|(position, error)| {
             let refusal = if error == ReportError::OtherTask {
                 Refusal::OtherTask

@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use star_protocol::Epoch;
-use star_service::{Body, Clock, Problem};
+use star_service::{Clock, Problem};
 use tokio::sync::oneshot;
 
 use super::Metrics;
@@ -21,7 +21,7 @@ const LOG_EVERY: Duration = Duration::from_secs(10);
 /// `None` if the upload is on disk, or the sealed epoch that kept it out. Dropped if the store fails.
 type Reply = oneshot::Sender<Option<Epoch>>;
 
-pub(super) struct Writer(SyncSender<(Upload<Body>, Reply)>);
+pub(super) struct Writer(SyncSender<(Upload, Reply)>);
 
 struct Thread {
     store: Store,
@@ -50,7 +50,7 @@ impl Writer {
 
     pub(super) fn submit(
         &self,
-        upload: Upload<Body>,
+        upload: Upload,
     ) -> Result<oneshot::Receiver<Option<Epoch>>, Problem> {
         let (reply, outcome) = oneshot::channel();
         self.0.try_send((upload, reply)).map(|()| outcome).map_err(|_| Problem::overloaded())
@@ -58,7 +58,7 @@ impl Writer {
 }
 
 impl Thread {
-    fn run(mut self, queue: &Receiver<(Upload<Body>, Reply)>) {
+    fn run(mut self, queue: &Receiver<(Upload, Reply)>) {
         let mut next_tick = Instant::now();
         loop {
             if Instant::now() >= next_tick {
@@ -87,7 +87,7 @@ impl Thread {
         }
     }
 
-    fn commit(&mut self, uploads: &[Upload<Body>], replies: Vec<Reply>) {
+    fn commit(&mut self, uploads: &[Upload], replies: Vec<Reply>) {
         let refusals = match self.store.append(uploads) {
             Ok(refusals) => refusals,
             Err(error) => return self.failed(&error),

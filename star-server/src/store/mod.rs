@@ -1,37 +1,51 @@
-//! Where a collector keeps one task's reports: SQLite, or PostgreSQL for several collectors.
-//!
-//! Each group commit is one row of records, so writing never searches an index of reports. A
-//! commitment is kept once for its tag. Both databases run the same statements.
+//! Where a collector keeps one task's reports: SQLite, PostgreSQL for several collectors, or Kafka
+//! for several aggregators too.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use star_protocol::report::TAG_LEN;
 use star_protocol::{Epoch, Task};
 
-mod append;
-mod database;
-#[cfg(feature = "postgres")]
-mod postgres;
-mod read;
-mod schema;
-mod sqlite;
+use crate::{AggregateError, Aggregator};
 
-pub(crate) use append::Upload;
-pub use database::Location;
-use database::{Database, Failure, Param};
+#[cfg(feature = "kafka")]
+mod kafka;
+mod location;
+mod sql;
+mod upload;
 
-/// Rows deleted in one statement, so that a purge never holds up uploads for long.
-const PURGE_STEP: i64 = 256;
+#[cfg(feature = "kafka")]
+pub use kafka::Worker;
+pub use location::Location;
+pub(crate) use upload::Upload;
+
+/// The version of what a store holds, wherever it is.
+const VERSION: i64 = 1;
+
+type Failure = StoreErrorKind;
 
 /// An open store.
 pub struct Store {
     location: Location,
-    database: Box<dyn Database>,
+    backend: Box<dyn Backend>,
     task: Task,
-    /// Tags whose commitments are known to be stored.
-    known_tags: HashSet<(Epoch, [u8; TAG_LEN])>,
+}
+
+/// The methods of [`Store`] say what these do.
+trait Backend: Send {
+    fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure>;
+    /// The task that a collector last started with.
+    fn collectors_task(&mut self) -> Result<Task, Failure>;
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure>;
+    fn seal(&mut self, epoch: Epoch) -> Result<(), Failure>;
+    fn read_into(
+        &mut self,
+        status: &EpochStatus,
+        aggregator: &mut Aggregator,
+    ) -> Result<(), Failure>;
+    fn mark_aggregated(&mut self, epoch: Epoch) -> Result<(), Failure>;
+    fn purge_step(&mut self, is_due: &dyn Fn(Epoch) -> bool) -> Result<bool, Failure>;
+    fn back_up(&mut self, empty_file: &Path) -> Result<(), Failure>;
 }
 
 /// Why a store cannot be used. It never holds a password, a tag or a report.
@@ -58,7 +72,7 @@ pub enum StoreErrorKind {
     )]
     Missing,
     /// The schema is from a later release.
-    #[error("its schema has version {0}, but this release reads version {v}; upgrade star", v = schema::VERSION)]
+    #[error("its schema has version {0}, but this release reads version {v}; upgrade star", v = VERSION)]
     Version(i64),
     /// The store belongs to another task.
     #[error("it holds another task, named {0:?}; give that task's file, or another store")]
@@ -69,6 +83,17 @@ pub enum StoreErrorKind {
     /// What is stored is not what was written.
     #[error("it is damaged: {0}; restore it from a backup")]
     Damaged(String),
+    /// Workers have not yet published some of the epoch's partitions.
+    #[error("epoch {epoch} has no result yet for partition(s) {}; run `star worker`, or wait for it", partitions.iter().map(i32::to_string).collect::<Vec<_>>().join(", "))]
+    Unfinished {
+        /// The epoch.
+        epoch: Epoch,
+        /// The partitions that are missing.
+        partitions: Vec<i32>,
+    },
+    /// The aggregator could not take what was read.
+    #[error(transparent)]
+    Aggregate(#[from] AggregateError),
 }
 
 /// An epoch's stage. Each follows the one before, and none is undone.
@@ -93,7 +118,7 @@ pub struct EpochStatus {
     pub epoch: Epoch,
     /// Its stage.
     pub state: EpochState,
-    /// The reports that were accepted, retries included.
+    /// The reports that were accepted, retries included. On Kafka, those that workers have read.
     pub reports: u64,
     /// The bytes of its records and commitments, before any purge.
     pub bytes: u64,
@@ -118,108 +143,125 @@ impl Store {
 
     /// Every epoch that has had a report, in order.
     pub fn epochs(&mut self) -> Result<Vec<EpochStatus>, StoreError> {
-        self.run(|database| {
-            let sql =
-                "SELECT epoch, state, reports, bytes, batches FROM star_epochs ORDER BY epoch";
-            database.query(sql, &[])?.iter().map(status).collect()
-        })
+        self.run(|backend| backend.epochs())
     }
 
     /// Seals each open epoch whose upload window has ended, and says how many there were.
     pub fn seal_due(&mut self, now: SystemTime) -> Result<usize, StoreError> {
-        let mut due = self.epochs()?;
-        due.retain(|status| {
-            status.state == EpochState::Open && self.task.sealed_at(status.epoch) <= now
-        });
-        // Sealing cannot be undone, so an outdated task file must not cut the collector's window short.
-        if !due.is_empty() {
-            let collectors_task = self.run(|database| schema::check(database, None, false))?;
-            due.retain(|status| collectors_task.sealed_at(status.epoch) <= now);
+        let task = self.task.clone();
+        self.run(|backend| seal_due(backend, &task, now))
+    }
+
+    /// Gives the aggregator the reports that the epoch had when `status` was read or, on Kafka, the
+    /// workers' results.
+    ///
+    /// Anything missing or damaged is an error, never a smaller count.
+    pub fn read_into(
+        &mut self,
+        status: &EpochStatus,
+        aggregator: &mut Aggregator,
+    ) -> Result<(), StoreError> {
+        if aggregator.task().context() != self.task.context() {
+            return Err(self.location.error(Failure::OtherTask(self.task.spec().name.clone())));
         }
-        due.iter().try_for_each(|status| self.advance(status.epoch, EpochState::Sealed))?;
-        Ok(due.len())
+        if !aggregator.wants(status.epoch) {
+            return Ok(());
+        }
+        let read = self.run(|backend| {
+            let read = backend.read_into(status, aggregator);
+            let purged =
+                |now: &EpochStatus| (now.epoch, now.state) == (status.epoch, EpochState::Purged);
+            if backend.epochs()?.iter().any(purged) {
+                Err(Failure::Purged(status.epoch))
+            } else {
+                read
+            }
+        });
+        read.inspect_err(|_| aggregator.spoil())
     }
 
     /// Records that a sealed epoch's results have been written, which allows its purge.
     pub fn mark_aggregated(&mut self, epoch: Epoch) -> Result<(), StoreError> {
-        self.advance(epoch, EpochState::Aggregated)
+        self.run(|backend| backend.mark_aggregated(epoch))
     }
 
     /// Does one step of deleting aggregated epochs whose windows ended `retention` ago.
     ///
     /// Call it again while it returns `true`. A purge that was cut short resumes, whatever the
-    /// retention is.
+    /// retention is. On Kafka it does nothing, since the topics' own retention deletes.
     pub fn purge_step(
         &mut self,
         now: SystemTime,
         retention: Option<Duration>,
     ) -> Result<bool, StoreError> {
-        for EpochStatus { epoch, state, batches, .. } in self.epochs()? {
-            let keep_until =
-                retention.and_then(|retention| self.task.sealed_at(epoch).checked_add(retention));
-            if state == EpochState::Aggregated && keep_until.is_some_and(|until| until <= now) {
-                self.advance(epoch, EpochState::Purged)?;
-            } else if state != EpochState::Purged || batches == 0 {
-                continue;
-            }
-            self.run(|database| {
-                let (epoch, mut finished) = (epoch.into(), true);
-                for (table, key) in [("star_batches", "number"), ("star_commitments", "tag")] {
-                    let some =
-                        format!("SELECT {key} FROM {table} WHERE epoch = $1 LIMIT {PURGE_STEP}");
-                    database.execute(
-                        &format!("DELETE FROM {table} WHERE epoch = $1 AND {key} IN ({some})"),
-                        &[epoch],
-                    )?;
-                    // Deleting nothing proves nothing: another collector may have taken the same rows.
-                    finished &= database.query(&some, &[epoch])?.is_empty();
-                }
-                if finished {
-                    database
-                        .execute("UPDATE star_epochs SET batches = 0 WHERE epoch = $1", &[epoch])?;
-                    database.scrub()?;
-                }
-                Ok(())
-            })?;
-            return Ok(true);
-        }
-        Ok(false)
+        let task = self.task.clone();
+        let keep_until = |epoch| task.sealed_at(epoch).checked_add(retention?);
+        self.run(|backend| {
+            backend.purge_step(&|epoch| keep_until(epoch).is_some_and(|until| until <= now))
+        })
     }
 
     /// Writes a consistent copy of a SQLite store into an empty file, while collectors run.
     pub fn back_up(&mut self, empty_file: &Path) -> Result<(), StoreError> {
-        self.run(|database| database.copy_to(empty_file))
+        self.run(|backend| backend.back_up(empty_file))
+    }
+
+    /// Stores each upload whole or not at all, durably. For one that is not stored, gives the
+    /// sealed epoch that it has a report of.
+    pub(crate) fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, StoreError> {
+        self.run(|backend| backend.append(uploads))
     }
 
     fn connect(location: &Location, task: Option<&Task>, create: bool) -> Result<Self, StoreError> {
         let open = || {
-            let mut database = location.connect(create)?;
-            let task = schema::check(&mut *database, task, create)?;
-            Ok(Self { location: location.clone(), database, task, known_tags: HashSet::new() })
+            let (task, backend): (_, Box<dyn Backend>) = if location.is_kafka() {
+                cfg_select! {
+                    feature = "kafka" => {
+                        let kafka = kafka::Kafka::open(location, task, create)?;
+                        (kafka.task.clone(), Box::new(kafka))
+                    }
+                    _ => {
+                        return Err(Failure::Database("this build has no Kafka support; build with `--features kafka`".into()));
+                    }
+                }
+            } else {
+                let sql = sql::Sql::open(location, task, create)?;
+                (sql.task.clone(), Box::new(sql))
+            };
+            Ok(Self { location: location.clone(), backend, task })
         };
         open().map_err(|kind| location.error(kind))
     }
 
-    /// Moves an epoch to `state` if it is in the state just before.
-    fn advance(&mut self, epoch: Epoch, state: EpochState) -> Result<(), StoreError> {
-        let sql = "UPDATE star_epochs SET state = $2 WHERE epoch = $1 AND state = $3";
-        let params = [epoch.into(), Param::Int(state as i64), Param::Int(state as i64 - 1)];
-        self.run(|database| database.execute(sql, &params).map(drop))
-    }
-
-    fn reconnect_if_lost(&mut self) -> Result<(), StoreError> {
-        if self.database.is_lost() {
-            *self = Self::connect(&self.location, Some(&self.task), false)?;
-        }
-        Ok(())
-    }
-
     fn run<T>(
         &mut self,
-        work: impl FnOnce(&mut dyn Database) -> Result<T, Failure>,
+        work: impl FnOnce(&mut dyn Backend) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
-        self.reconnect_if_lost()?;
-        work(&mut *self.database).map_err(|kind| self.location.error(kind))
+        work(&mut *self.backend).map_err(|kind| self.location.error(kind))
+    }
+}
+
+fn seal_due(backend: &mut dyn Backend, task: &Task, now: SystemTime) -> Result<usize, Failure> {
+    let mut due = backend.epochs()?;
+    due.retain(|status| status.state == EpochState::Open && task.sealed_at(status.epoch) <= now);
+    // Sealing cannot be undone, so an outdated task file must not cut the collector's window short.
+    if !due.is_empty() {
+        let collectors_task = backend.collectors_task()?;
+        due.retain(|status| collectors_task.sealed_at(status.epoch) <= now);
+    }
+    due.iter().try_for_each(|status| backend.seal(status.epoch))?;
+    Ok(due.len())
+}
+
+/// The task to use, given the store's copy and the one that it is expected to hold.
+fn agree(stored: &str, expected: Option<&Task>) -> Result<Task, Failure> {
+    let stored = Task::from_toml(stored)
+        .map_err(|error| Failure::Damaged(format!("its copy of the task: {error}")))?;
+    match expected {
+        Some(task) if task.context() != stored.context() => {
+            Err(Failure::OtherTask(stored.spec().name.clone()))
+        }
+        _ => Ok(expected.cloned().unwrap_or(stored)),
     }
 }
 
@@ -234,16 +276,4 @@ impl EpochState {
     pub fn name(self) -> &'static str {
         ["open", "sealed", "aggregated", "purged"][self as usize]
     }
-}
-
-fn status(row: &database::Row) -> Result<EpochStatus, Failure> {
-    use EpochState::*;
-    let state = [Open, Sealed, Aggregated, Purged].get(row.int::<usize>(1)?).copied();
-    Ok(EpochStatus {
-        epoch: Epoch(row.int(0)?),
-        state: state.ok_or_else(|| Failure::Damaged("an epoch has an unknown state".into()))?,
-        reports: row.int(2)?,
-        bytes: row.int(3)?,
-        batches: row.int(4)?,
-    })
 }

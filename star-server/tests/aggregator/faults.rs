@@ -7,6 +7,7 @@ use star_simulator::Trial;
 use vss::{Dealer, Ristretto255, Secret, Share};
 
 use crate::forge::{Fault, Forge, books, rows};
+use crate::snapshot::finish;
 
 const K: usize = 5;
 
@@ -175,8 +176,8 @@ fn one_value_under_two_tags_is_one_row_and_epochs_stay_apart() {
     );
 
     let mut aggregator = Aggregator::new(forge.task()).only_epoch(Some(Epoch(8)));
-    assert_eq!(aggregator.add(&reports.concat()).other_epochs, 10);
-    assert_eq!(books(&aggregator.finish().ledger[0]), [5, 0, 0, 0, 0, 0, 0]);
+    assert_eq!(aggregator.add(&reports.concat()).unwrap().other_epochs, 10);
+    assert_eq!(books(&finish(aggregator).unwrap().ledger[0]), [5, 0, 0, 0, 0, 0, 0]);
 }
 
 #[test]
@@ -209,9 +210,9 @@ fn every_truncation_zeros_and_noise_are_malformed() {
     let len = honest[0].len();
     for torn in 1..len {
         let mut aggregator = Aggregator::new(forge.task());
-        let input = aggregator.add(&honest.concat()[..K * len + torn]);
+        let input = aggregator.add(&honest.concat()[..K * len + torn]).unwrap();
         assert_eq!((input.reports, input.torn_bytes, input.foreign), (6, torn, 0));
-        assert_eq!(books(&aggregator.finish().ledger[0]), [5, 0, 0, 0, 0, 0, 1]);
+        assert_eq!(books(&finish(aggregator).unwrap().ledger[0]), [5, 0, 0, 0, 0, 0, 1]);
     }
     let (mut noise, mut zero_id, mut far_future) =
         (vec![0; len], honest[0].clone(), honest[0].clone());
@@ -249,4 +250,11 @@ fn prefixes_that_only_look_alike_have_unrelated_tags() {
     assert_ne!(inner_tag(["ab", "c"]), inner_tag(["a", "bc"]));
     assert_ne!(inner_tag(["a", "b"]), inner_tag(["a", "b\0"]));
     assert_eq!(inner_tag(["a", "é"]), inner_tag(["a", "e\u{301}"]));
+}
+
+#[test]
+fn after_a_failed_read_there_is_no_result() {
+    let mut aggregator = Aggregator::new(forge(Scheme::Adss, 1).task());
+    assert!(aggregator.read_file("no such file".as_ref()).is_err());
+    assert!(matches!(aggregator.finish(), Err(star_server::AggregateError::Incomplete)));
 }

@@ -7,8 +7,10 @@ use rand::rngs::ChaCha8Rng;
 use star_protocol::keys::LayerKey;
 use star_protocol::report::{COINS_LEN, Header, ReportId, TAG_LEN};
 use star_protocol::{CurveName, LayerSpec, Measurement, Scheme, Task, Threshold};
-use star_server::{Aggregator, Ledger, Results};
+use star_server::{Aggregator, Ledger};
 use star_simulator::Trial;
+
+use crate::snapshot::{Snapshot, finish};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -104,15 +106,15 @@ impl Forge {
         [&header.to_bytes(&task)[..], &inside].concat()
     }
 
-    pub fn aggregate(&self, reports: &[Vec<u8>]) -> Results {
+    pub fn aggregate(&self, reports: &[Vec<u8>]) -> Snapshot {
         let mut aggregator = Aggregator::new(self.task()).keep_aux(true);
-        aggregator.add(&reports.concat());
-        aggregator.finish()
+        aggregator.add(&reports.concat()).unwrap();
+        finish(aggregator).unwrap()
     }
 }
 
 /// Each row as `a/b=count`.
-pub fn rows(results: &Results) -> Vec<String> {
+pub fn rows(results: &Snapshot) -> Vec<String> {
     results.rows.iter().map(|row| format!("{}={}", row.value.join("/"), row.count)).collect()
 }
 

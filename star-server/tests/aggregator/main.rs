@@ -3,3 +3,5 @@
 mod faults;
 mod forge;
 mod model;
+#[path = "../snapshot/mod.rs"]
+mod snapshot;

@@ -6,8 +6,10 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use star_protocol::report::ReportId;
 use star_protocol::{CurveName, Measurement, Scheme};
-use star_server::{Aggregator, Results};
+use star_server::Aggregator;
 use star_simulator::{Corruption, Kind};
+
+use crate::snapshot::{Snapshot, finish};
 
 use crate::forge::{Fault, Forge, books, rows};
 
@@ -126,25 +128,27 @@ fn draw_reports(forge: &mut Forge, scheme: Scheme, layers: usize) -> Vec<Known> 
     reports
 }
 
-/// In a random order, from a random number of sources, on a random number of threads.
-fn aggregate_somehow(forge: &mut Forge, reports: &mut [Vec<u8>]) -> Results {
+/// In a random order, from a random number of sources, on a random number of threads, in any memory.
+fn aggregate_somehow(forge: &mut Forge, reports: &mut [Vec<u8>]) -> Snapshot {
     reports.shuffle(&mut forge.rng);
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(forge.rng.random_range(1..5)).build().unwrap();
-    let mut aggregator = Aggregator::new(forge.task()).keep_aux(true);
+    let memory = *[0, 0, 60_000, usize::MAX].choose(&mut forge.rng).unwrap();
+    let mut aggregator =
+        Aggregator::new(forge.task()).keep_aux(true).memory(memory, &std::env::temp_dir());
     for source in
         reports.chunks(forge.rng.random_range(1..=reports.len().max(1))).map(<[_]>::concat)
     {
         match forge.rng.random() {
-            true => pool.install(|| aggregator.add(&source)),
+            true => pool.install(|| aggregator.add(&source).unwrap()),
             false => pool.install(|| aggregator.read(&source[..]).unwrap()),
         };
     }
-    pool.install(|| aggregator.finish())
+    pool.install(|| finish(aggregator).unwrap())
 }
 
 #[test]
-fn rows_and_ledger_match_the_model_in_any_order_on_any_threads() {
+fn rows_and_ledger_match_the_model_in_any_order_on_any_threads_in_any_memory() {
     let mut promised = 0;
     for seed in 0..240 {
         let rng = &mut rand::rngs::ChaCha8Rng::seed_from_u64(seed);
@@ -164,7 +168,13 @@ fn rows_and_ledger_match_the_model_in_any_order_on_any_threads() {
             let rows = results
                 .rows
                 .iter()
-                .map(|row| (row.value.clone(), (row.count, row.aux.clone())))
+                .zip(results.aux)
+                .map(|(row, aux)| {
+                    (
+                        row.value.clone(),
+                        (row.count, if row.value.len() == layers { aux } else { Vec::new() }),
+                    )
+                })
                 .collect();
             assert_eq!(
                 Outcome { rows, ledger: results.ledger.iter().map(books).collect() },

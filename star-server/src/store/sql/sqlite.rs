@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use rusqlite::types::Assign;
 use rusqlite::{CachedStatement, Connection, OpenFlags, ToSql, params_from_iter};
 
-use super::database::{Cell, Database, Failure, Param, Row};
+use super::database::{Cell, Database, Param, Row};
+use crate::store::Failure;
 
 /// In WAL mode readers and the writer do not block each other, and FULL syncs the log at each
 /// commit. `fullfsync` is what that takes on macOS. `secure_delete` zeroes what a purge frees.

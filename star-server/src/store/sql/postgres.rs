@@ -8,7 +8,8 @@ use postgres::types::ToSql;
 use postgres::{Client, Config, NoTls, Statement};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use super::database::{Cell, Database, Failure, Param, Row};
+use super::database::{Cell, Database, Param, Row};
+use crate::store::Failure;
 
 /// A commit must be on disk when it returns, whatever the server's default. A collector that hangs
 /// in a transaction must not hold its epoch's row for ever.

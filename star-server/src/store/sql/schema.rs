@@ -1,19 +1,16 @@
 use star_protocol::Task;
 
-use super::database::{Database, Failure, Param, transaction};
-
-pub(super) const VERSION: i64 = 1;
+use super::database::{Database, Param, transaction};
+use crate::store::{Failure, VERSION};
 
 /// No table has a time or an address.
-const TABLES: [&str; 4] = [
+const TABLES: [&str; 3] = [
     "CREATE TABLE star_meta (version BIGINT NOT NULL, task BYTEA NOT NULL)",
     "CREATE TABLE star_epochs (
         epoch BIGINT PRIMARY KEY, state BIGINT NOT NULL DEFAULT 0, batches BIGINT NOT NULL DEFAULT 0,
         reports BIGINT NOT NULL DEFAULT 0, bytes BIGINT NOT NULL DEFAULT 0)",
-    "CREATE TABLE star_commitments (
-        epoch BIGINT NOT NULL, tag BYTEA NOT NULL, commitment BYTEA NOT NULL, PRIMARY KEY (epoch, tag))",
-    // An epoch's batches are numbered from 0 without gaps. A record is a tag, an id, a share and a
-    // ciphertext. The checksum is CRC-32, since neither database checks its own pages by default.
+    // An epoch's batches are numbered from 0 without gaps. The checksum is CRC-32, since neither
+    // database checks its own pages by default.
     "CREATE TABLE star_batches (
         epoch BIGINT NOT NULL, number BIGINT NOT NULL, records BYTEA NOT NULL, checksum BIGINT NOT NULL,
         PRIMARY KEY (epoch, number))",
@@ -59,13 +56,5 @@ fn read(database: &mut dyn Database, expected: Option<&Task>) -> Result<Task, Fa
         VERSION => {}
         version => return Err(Failure::Version(version)),
     }
-    let stored = Task::from_toml(&String::from_utf8_lossy(column("task")?.bytes(0)?));
-    let stored =
-        stored.map_err(|error| Failure::Damaged(format!("its copy of the task: {error}")))?;
-    match expected {
-        Some(task) if task.context() != stored.context() => {
-            Err(Failure::OtherTask(stored.spec().name.clone()))
-        }
-        _ => Ok(expected.cloned().unwrap_or(stored)),
-    }
+    crate::store::agree(&String::from_utf8_lossy(column("task")?.bytes(0)?), expected)
 }

@@ -1,0 +1,62 @@
+use anyhow::Result;
+use star_server::Location;
+
+use crate::args::{self, Log, Threads, usage};
+use crate::files::TaskPath;
+use crate::memory::Memory;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskPath,
+    /// The collectors' store: kafka://HOST:PORT/TOPIC
+    #[arg(long, value_name = "URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
+    store: Location,
+    /// Exit once every sealed epoch has all of its results, or at the first failure
+    #[arg(long)]
+    drain: bool,
+    #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    log: Log,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    if !args.store.is_kafka() {
+        return Err(usage(
+            "workers share a kafka:// store; for any other, run `star aggregate --store`",
+        ));
+    }
+    args.log.start();
+    args.threads.apply()?;
+    work(&args)
+}
+
+#[cfg(feature = "kafka")]
+fn work(args: &Args) -> Result<()> {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    let limits = args.memory.resolve()?;
+    let mut worker = star_server::Worker::open(&args.store, &args.task.load()?)?;
+    ((worker.memory, worker.spill_folder), worker.drain) = (limits, args.drain);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let (signal, stop) = (
+        runtime.block_on(async { star_service::termination() })?,
+        Arc::new(AtomicBool::new(false)),
+    );
+    let flag = stop.clone();
+    runtime.spawn(async move {
+        signal.await;
+        flag.store(true, Relaxed);
+    });
+    Ok(worker.run(stop)?)
+}
+
+#[cfg(not(feature = "kafka"))]
+fn work(_: &Args) -> Result<()> {
+    anyhow::bail!("this build has no Kafka support; build with `--features kafka`")
+}

@@ -1,0 +1,66 @@
+//! What one worker found, as bytes that another process can add to its own findings.
+//!
+//! ```text
+//! each layer's ledger ‖ number of counts ‖ counts ‖ number of auxiliary records ‖ those records
+//! ```
+//!
+//! The bytes depend on the reports alone. Rows are not ranked yet, since other workers may have
+//! the same values under other tags.
+
+use std::io::{self, Read, Write};
+use std::sync::PoisonError;
+
+use super::findings::Tables;
+use super::{AggregateError, Aggregator, Ledger};
+
+fn fields(ledger: &mut Ledger) -> [&mut u64; 7] {
+    let Ledger {
+        counted,
+        hidden,
+        duplicate,
+        bad_share,
+        bad_ciphertext,
+        wrong_value,
+        malformed,
+        ..
+    } = ledger;
+    [counted, hidden, duplicate, bad_share, bad_ciphertext, wrong_value, malformed]
+}
+
+impl Aggregator {
+    pub(crate) fn finish_into(self, out: &mut impl Write) -> io::Result<()> {
+        let tables = self.reveal()?.tables.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Tables { mut ledger, counts, aux } = tables;
+        ledger
+            .iter_mut()
+            .flat_map(fields)
+            .try_for_each(|field| out.write_all(&field.to_be_bytes()))?;
+        for table in [counts, aux] {
+            let records = table.finish()?;
+            out.write_all(&records.len().to_be_bytes())?;
+            records.all().try_for_each(|record| out.write_all(&record?))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_finished(&mut self, source: &mut impl Read) -> Result<(), AggregateError> {
+        let findings = self.findings.take().unwrap_or_else(|| self.no_findings());
+        let findings = self.findings.insert(findings);
+        let mut read = |bytes: &mut [u8]| source.read_exact(bytes).map_err(AggregateError::Read);
+        let Tables { ledger, counts, aux } = &mut *findings.lock();
+        let mut number = [0; 8];
+        for field in ledger.iter_mut().flat_map(fields) {
+            read(&mut number)?;
+            *field = field.saturating_add(u64::from_be_bytes(number));
+        }
+        for table in [counts, aux].into_iter().take(1 + usize::from(findings.keep_aux)) {
+            let mut record = vec![0; table.record_len()];
+            read(&mut number)?;
+            for _ in 0..u64::from_be_bytes(number) {
+                read(&mut record)?;
+                table.push(&[&record])?;
+            }
+        }
+        Ok(())
+    }
+}

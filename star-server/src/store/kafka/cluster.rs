@@ -1,0 +1,143 @@
+//! Producing to the brokers, and asking them about topics.
+
+use std::ops::Range;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientContext, Message};
+
+use super::settings::Settings;
+use crate::store::Failure;
+
+/// Below a collector's default time for a request, so that clients hear why.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(8);
+
+pub(super) struct Cluster {
+    pub(super) settings: Settings,
+    producer: ThreadedProducer<Deliveries>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Outgoing<'a> {
+    /// `None` leaves it to the key.
+    pub(super) partition: Option<i32>,
+    pub(super) key: &'a [u8],
+    pub(super) value: &'a [u8],
+    /// In Unix milliseconds. `None` is now.
+    pub(super) time: Option<i64>,
+}
+
+#[derive(Default)]
+struct Deliveries {
+    /// The reason behind a timeout, such as a refused password, comes only this way.
+    last_error: Mutex<Option<String>>,
+}
+
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
+            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.into());
+        }
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = Box<Sender<KafkaResult<i64>>>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, receipt: Self::DeliveryOpaque) {
+        let _ =
+            receipt.send(result.as_ref().map(Message::offset).map_err(|(error, _)| error.clone()));
+    }
+}
+
+impl Cluster {
+    pub(super) fn connect(settings: Settings) -> Result<Self, Failure> {
+        let config = settings.config(&[
+            ("acks", "all"),
+            ("enable.idempotence", "true"),
+            // The Java client's, so that other tools agree on a tag's partition.
+            ("partitioner", "murmur2"),
+            ("message.timeout.ms", &TIMEOUT.as_millis().to_string()),
+            ("linger.ms", "1"),
+            // It folds the commitments that a batch repeats.
+            ("compression.type", "lz4"),
+            // Batches stay below a topic's default limit; only one large report may pass it.
+            ("batch.size", "500000"),
+            ("message.max.bytes", "8000000"),
+            ("reconnect.backoff.max.ms", "1000"),
+        ]);
+        Ok(Self { producer: config.create_with_context(Deliveries::default())?, settings })
+    }
+
+    /// Waits until every in-sync replica has the messages, and gives their offsets in any order.
+    pub(super) fn produce<'a>(
+        &mut self,
+        topic: &str,
+        messages: impl IntoIterator<Item = Outgoing<'a>>,
+    ) -> Result<Vec<i64>, Failure> {
+        if self.producer.client().fatal_error().is_some() {
+            *self = Self::connect(self.settings.clone())?;
+        }
+        let (receipt, receipts) = channel();
+        for Outgoing { partition, key, value, time } in messages {
+            let mut record = BaseRecord::with_opaque_to(topic, Box::new(receipt.clone()))
+                .key(key)
+                .payload(value);
+            (record.partition, record.timestamp) = (partition, time);
+            // A full queue empties within the timeout, by delivery or by failure.
+            while let Err((error, unsent)) = self.producer.send(record) {
+                if error.rdkafka_error_code() != Some(Code::QueueFull) {
+                    return Err(self.explain(error));
+                }
+                std::thread::sleep(Duration::from_millis(5));
+                record = unsent;
+            }
+        }
+        drop(receipt);
+        receipts.into_iter().collect::<Result<_, _>>().map_err(|error| self.explain(error))
+    }
+
+    /// The offsets that the partition still has, as far as they are committed.
+    pub(super) fn offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, Failure> {
+        let marks = self.producer.client().fetch_watermarks(topic, partition, TIMEOUT);
+        marks.map(|(low, high)| low..high).map_err(|error| self.explain(error))
+    }
+
+    /// `None` if there is no such topic, or if it is not ready yet.
+    pub(super) fn partitions(&self, topic: &str) -> Result<Option<i32>, Failure> {
+        let metadata = self.producer.client().fetch_metadata(Some(topic), TIMEOUT);
+        let metadata = metadata.map_err(|error| self.explain(error))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(Code::from) {
+            None => Ok(Some(found.partitions().len() as i32)),
+            Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable) => Ok(None),
+            Some(code) => Err(Failure::Database(format!("the topic {topic}: {code}"))),
+        }
+    }
+
+    fn explain(&self, error: KafkaError) -> Failure {
+        let reason = self
+            .producer
+            .context()
+            .last_error
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        reason.map_or(error.into(), Failure::Database)
+    }
+}
+
+impl From<KafkaError> for Failure {
+    fn from(error: KafkaError) -> Self {
+        Self::Database(match error {
+            // Its own message would quote the value, which may be a password.
+            KafkaError::ClientConfig(_, problem, name, _) => {
+                format!("the setting `{name}`: {problem}; see librdkafka's CONFIGURATION.md")
+            }
+            error => error.to_string(),
+        })
+    }
+}

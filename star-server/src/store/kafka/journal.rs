@@ -1,0 +1,158 @@
+//! What has happened to the store: one partition of JSON messages, which every process replays.
+//!
+//! Kafka puts them in one order, and the first of each kind stands. So any process may write any
+//! entry, as often as it likes, and all agree.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use star_protocol::Epoch;
+
+use super::cluster::{Cluster, Outgoing};
+use super::messages::Messages;
+use crate::store::{Failure, VERSION};
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    /// Later ones of the same task update its settings.
+    Task {
+        task: String,
+        partitions: i32,
+    },
+    /// Each partition's end, taken before the writer produced any report of the epoch.
+    Open {
+        epoch: Epoch,
+        starts: Vec<i64>,
+    },
+    /// A collector that sees this after producing does not acknowledge.
+    Closing {
+        epoch: Epoch,
+    },
+    /// Each partition's end, taken after `Closing`, and so past every acknowledged report.
+    Sealed {
+        epoch: Epoch,
+        ends: Vec<i64>,
+    },
+    Done {
+        epoch: Epoch,
+        partition: i32,
+        result: Published,
+    },
+    Aggregated {
+        epoch: Epoch,
+    },
+}
+
+/// Where one partition's result is, in the same partition of the results topic.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Published {
+    /// The key of its messages, which another worker's may lie between.
+    pub(super) attempt: u64,
+    pub(super) start: i64,
+    pub(super) end: i64,
+    pub(super) reports: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    next: i64,
+    /// The latest copy of the first task.
+    pub(super) task: Option<String>,
+    pub(super) partitions: i32,
+    pub(super) epochs: BTreeMap<Epoch, History>,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) starts: Vec<i64>,
+    pub(super) closing: bool,
+    pub(super) ends: Option<Vec<i64>>,
+    pub(super) done: BTreeMap<i32, Published>,
+    pub(super) aggregated: bool,
+}
+
+impl Journal {
+    /// Reads up to the journal's present end.
+    pub(super) fn refresh(&mut self, cluster: &Cluster) -> Result<(), Failure> {
+        let topic = &cluster.settings.journal;
+        let end = cluster.offsets(topic, 0)?.end;
+        if end < self.next {
+            return Err(Failure::Damaged(format!("{topic} has become shorter")));
+        }
+        if end > self.next {
+            let mut messages = Messages::open(&cluster.settings, topic, 0, self.next..end, 0)?;
+            while let Some(applied) = messages.next(|key, value| self.apply(key, value))? {
+                applied?;
+                self.next += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the entry, and reads up to it at least.
+    pub(super) fn write(&mut self, cluster: &mut Cluster, entry: &Entry) -> Result<(), Failure> {
+        let (key, value) =
+            (VERSION.to_string(), serde_json::to_vec(entry).expect("an entry is plain data"));
+        let message =
+            Outgoing { partition: Some(0), key: key.as_bytes(), value: &value, time: None };
+        cluster.produce(&cluster.settings.journal.clone(), [message])?;
+        self.refresh(cluster)
+    }
+
+    pub(super) fn is_closing(&self, epoch: Epoch) -> bool {
+        self.epochs.get(&epoch).is_some_and(|history| history.closing)
+    }
+
+    /// The partitions that have no result.
+    pub(super) fn missing(&self, epoch: Epoch) -> Vec<i32> {
+        let is_done = |partition: &i32| {
+            self.epochs.get(&epoch).is_some_and(|h| h.done.contains_key(partition))
+        };
+        (0..self.partitions).filter(|partition| !is_done(partition)).collect()
+    }
+
+    /// The key is the format's version.
+    fn apply(&mut self, key: &[u8], value: &[u8]) -> Result<(), Failure> {
+        let foreign =
+            || Failure::Damaged(format!("offset {} of its journal is not an entry", self.next));
+        match str::from_utf8(key).ok().and_then(|key| key.parse().ok()).ok_or_else(foreign)? {
+            VERSION => {}
+            version => return Err(Failure::Version(version)),
+        }
+        let fits = |offsets: &[i64]| offsets.len() == self.partitions as usize;
+        match serde_json::from_slice(value).map_err(|_| foreign())? {
+            Entry::Task { task, partitions } => match &self.task {
+                None => (self.task, self.partitions) = (Some(task), partitions),
+                Some(first) if same_task(first, &task) => self.task = Some(task),
+                Some(_) => {}
+            },
+            Entry::Open { epoch, starts } if fits(&starts) => {
+                self.epochs.entry(epoch).or_insert(History { starts, ..History::default() });
+            }
+            Entry::Closing { epoch } if let Some(history) = self.epochs.get_mut(&epoch) => {
+                history.closing = true
+            }
+            Entry::Sealed { epoch, ends }
+                if fits(&ends)
+                    && let Some(history) = self.epochs.get_mut(&epoch) =>
+            {
+                history.ends.get_or_insert(ends);
+            }
+            Entry::Done { epoch, partition, result }
+                if let Some(history) = self.epochs.get_mut(&epoch) =>
+            {
+                history.done.entry(partition).or_insert(result);
+            }
+            Entry::Aggregated { epoch } if let Some(history) = self.epochs.get_mut(&epoch) => {
+                history.aggregated = true
+            }
+            _ => return Err(foreign()),
+        }
+        Ok(())
+    }
+}
+
+fn same_task(a: &str, b: &str) -> bool {
+    crate::store::agree(a, None).and_then(|a| crate::store::agree(b, Some(&a))).is_ok()
+}

@@ -1,0 +1,210 @@
+//! The store on Kafka: a topic of reports keyed by tag, so that each group is in one partition; a
+//! topic of workers' results; and a journal.
+
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use star_protocol::{Epoch, Task};
+
+use super::{Backend, EpochState, EpochStatus, Failure, Location, Upload};
+use crate::Aggregator;
+
+mod cluster;
+mod journal;
+mod messages;
+mod settings;
+mod topics;
+mod worker;
+
+use cluster::{Cluster, Outgoing};
+use journal::{Entry, History, Journal};
+use messages::Messages;
+use settings::Settings;
+use topics::Topics;
+pub use worker::Worker;
+
+/// Asking what has expired takes a request for each partition.
+const EXPIRY_CHECK: Duration = Duration::from_secs(60);
+
+pub(super) struct Kafka {
+    cluster: Cluster,
+    journal: Journal,
+    pub(super) task: Task,
+    /// The first offset that each partition of the results still had, and when.
+    kept_from: Option<(Instant, Vec<i64>)>,
+}
+
+impl Kafka {
+    pub(super) fn open(
+        location: &Location,
+        task: Option<&Task>,
+        create: bool,
+    ) -> Result<Self, Failure> {
+        let (mut cluster, mut journal) =
+            (Cluster::connect(Settings::parse(location)?)?, Journal::default());
+        let is_new = cluster.partitions(&cluster.settings.journal)?.is_none();
+        let mut partitions = None;
+        match task.filter(|_| create) {
+            Some(task) if is_new => partitions = Some(Topics::new(&cluster)?.create(task)?),
+            None if is_new => return Err(Failure::Missing),
+            _ => {}
+        }
+        journal.refresh(&cluster)?;
+        let stored =
+            journal.task.as_deref().map(|stored| super::agree(stored, task)).transpose()?;
+        let task = stored.or(task.filter(|_| create).cloned()).ok_or(Failure::Missing)?;
+        Topics::new(&cluster)?.check(&task)?;
+        if create && journal.task != Some(task.to_toml()) {
+            let partitions = partitions
+                .or(cluster.partitions(&cluster.settings.reports)?)
+                .ok_or(Failure::Missing)?;
+            journal.write(&mut cluster, &Entry::Task { task: task.to_toml(), partitions })?;
+            // Another task's collector may have come first.
+            super::agree(journal.task.as_deref().unwrap_or_default(), Some(&task))?;
+        }
+        let kafka = Self { cluster, journal, task, kept_from: None };
+        kafka.check_partitions(&kafka.cluster.settings.reports)?;
+        kafka.check_partitions(&kafka.cluster.settings.results)?;
+        Ok(kafka)
+    }
+
+    /// With another count, a tag's reports would be split between partitions.
+    fn check_partitions(&self, topic: &str) -> Result<(), Failure> {
+        match (self.cluster.partitions(topic)?, self.journal.partitions) {
+            (Some(now), first) if now == first => Ok(()),
+            (Some(now), first) => Err(Failure::Database(format!(
+                "the topic {topic} has {now} partitions, but the store began with {first}, so groups \
+                 would be split; collect into a new topic"
+            ))),
+            (None, _) => {
+                Err(Failure::Database(format!("the topic {topic} is missing, or has no leader")))
+            }
+        }
+    }
+
+    fn ends(&self) -> Result<Vec<i64>, Failure> {
+        let end =
+            |partition| Ok(self.cluster.offsets(&self.cluster.settings.reports, partition)?.end);
+        (0..self.journal.partitions).map(end).collect()
+    }
+
+    fn write(&mut self, entry: &Entry) -> Result<(), Failure> {
+        self.journal.write(&mut self.cluster, entry)
+    }
+}
+
+impl Backend for Kafka {
+    fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure> {
+        self.journal.refresh(&self.cluster)?;
+        if self.kept_from.as_ref().is_none_or(|(at, _)| at.elapsed() > EXPIRY_CHECK) {
+            let start = |partition| {
+                Ok(self.cluster.offsets(&self.cluster.settings.results, partition)?.start)
+            };
+            let starts = (0..self.journal.partitions).map(start).collect::<Result<_, Failure>>()?;
+            self.kept_from = Some((Instant::now(), starts));
+        }
+        let kept_from = || self.kept_from.iter().flat_map(|(_, starts)| starts);
+        let status = |(&epoch, history): (&Epoch, &History)| {
+            let expired =
+                history.done.values().zip(kept_from()).any(|(result, &from)| result.start < from);
+            let state = match (history.ends.is_some(), history.aggregated) {
+                (false, _) => EpochState::Open,
+                (true, false) => EpochState::Sealed,
+                (true, true) if expired => EpochState::Purged,
+                (true, true) => EpochState::Aggregated,
+            };
+            let reports: u64 = history.done.values().map(|result| result.reports).sum();
+            let bytes = reports.saturating_mul(self.task.layout().report_len() as u64);
+            EpochStatus { epoch, state, reports, bytes, batches: 0 }
+        };
+        Ok(self.journal.epochs.iter().map(status).collect())
+    }
+
+    fn collectors_task(&mut self) -> Result<Task, Failure> {
+        super::agree(self.journal.task.as_deref().unwrap_or_default(), None)
+    }
+
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+        let topic = self.cluster.settings.reports.clone();
+        self.check_partitions(&topic)?;
+        for epoch in uploads.iter().flat_map(Upload::epochs) {
+            if !self.journal.epochs.contains_key(&epoch) {
+                self.write(&Entry::Open { epoch, starts: self.ends()? })?;
+            }
+        }
+        let closed = |journal: &Journal, upload: &Upload| {
+            upload.epochs().find(|&epoch| journal.is_closing(epoch))
+        };
+        let open = uploads.iter().filter(|upload| closed(&self.journal, upload).is_none());
+        let mut reports: Vec<_> = open.flat_map(|upload| upload.reports(&self.task)).collect();
+        // Neither the order nor the stamps show which reports came when, or together.
+        reports.sort_unstable_by_key(|(_, report)| report.header.id);
+        let (length, now) = (self.task.spec().epoch_length, SystemTime::now());
+        let messages = reports.iter().map(|(value, report)| {
+            // Brokers refuse a time that is far ahead of their own.
+            let start = length.start(report.header.epoch.min(length.epoch_at(now)));
+            let time = start
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .ok()
+                .map(|time| time.as_millis() as i64);
+            Outgoing { partition: None, key: report.tag, value, time }
+        });
+        self.cluster.produce(&topic, messages)?;
+        // If the epoch is not closing even now, its ends will be taken after these offsets.
+        self.journal.refresh(&self.cluster)?;
+        Ok(uploads.iter().map(|upload| closed(&self.journal, upload)).collect())
+    }
+
+    fn seal(&mut self, epoch: Epoch) -> Result<(), Failure> {
+        self.write(&Entry::Closing { epoch })?;
+        self.check_partitions(&self.cluster.settings.reports)?;
+        self.write(&Entry::Sealed { epoch, ends: self.ends()? })
+    }
+
+    fn read_into(
+        &mut self,
+        status: &EpochStatus,
+        aggregator: &mut Aggregator,
+    ) -> Result<(), Failure> {
+        let (epoch, settings) = (status.epoch, &self.cluster.settings);
+        self.journal.refresh(&self.cluster)?;
+        let partitions = self.journal.missing(epoch);
+        let Some(history) = self.journal.epochs.get(&epoch).filter(|_| partitions.is_empty())
+        else {
+            return Err(Failure::Unfinished { epoch, partitions });
+        };
+        for (&partition, result) in &history.done {
+            let (range, attempt) = (result.start..result.end, result.attempt.to_be_bytes());
+            let messages = Messages::open(
+                settings,
+                &settings.results,
+                partition,
+                range,
+                aggregator.read_ahead(),
+            )?;
+            aggregator.add_finished(&mut messages.into_reader(|key, value, out| {
+                out.extend_from_slice(if key == attempt { value } else { &[] });
+                Ok(())
+            }))?;
+        }
+        Ok(())
+    }
+
+    fn mark_aggregated(&mut self, epoch: Epoch) -> Result<(), Failure> {
+        let is_new = self.journal.epochs.get(&epoch).is_some_and(|history| !history.aggregated);
+        if is_new && self.journal.missing(epoch).is_empty() {
+            self.write(&Entry::Aggregated { epoch })?;
+        }
+        Ok(())
+    }
+
+    fn purge_step(&mut self, _: &dyn Fn(Epoch) -> bool) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    fn back_up(&mut self, _: &Path) -> Result<(), Failure> {
+        Err(Failure::Database(
+            "Kafka keeps copies by replication; only SQLite is backed up this way".into(),
+        ))
+    }
+}

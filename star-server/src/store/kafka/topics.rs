@@ -1,0 +1,151 @@
+//! Creating the three topics, and refusing settings that would lose messages.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use star_protocol::Task;
+
+use super::cluster::{Cluster, TIMEOUT};
+use crate::store::Failure;
+
+/// How long after its window a new topic keeps an epoch, for workers and for `star aggregate`.
+const TIME_TO_AGGREGATE: Duration = Duration::from_secs(7 * 86_400);
+/// The framing around one report.
+const FRAMING: usize = 256;
+
+pub(super) struct Topics<'a> {
+    cluster: &'a Cluster,
+    admin: AdminClient<DefaultClientContext>,
+}
+
+/// Reports are stamped with their epoch's start, so retention counts from there.
+fn life(task: &Task) -> Duration {
+    task.spec().epoch_length.duration() + task.spec().upload_window
+}
+
+impl<'a> Topics<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Result<Self, Failure> {
+        Ok(Self { cluster, admin: cluster.settings.config(&[]).create()? })
+    }
+
+    /// Makes whichever are missing, and gives the number of the reports' partitions.
+    pub(super) fn create(&self, task: &Task) -> Result<i32, Failure> {
+        let (settings, retention) =
+            (&self.cluster.settings, (life(task) + TIME_TO_AGGREGATE).as_millis().to_string());
+        let largest = (task.layout().report_len() + FRAMING).max(1 << 20).to_string();
+        let partitions =
+            self.create_one(&settings.reports, settings.partitions, &retention, &largest)?;
+        self.check_one(&settings.reports, Some(life(task)), task.layout().report_len())?;
+        self.create_one(&settings.results, partitions, &retention, &largest)?;
+        self.create_one(&settings.journal, 1, "-1", &largest)?;
+        Ok(partitions)
+    }
+
+    pub(super) fn check(&self, task: &Task) -> Result<(), Failure> {
+        let settings = &self.cluster.settings;
+        self.check_one(&settings.reports, Some(life(task)), task.layout().report_len())?;
+        self.check_one(&settings.results, Some(life(task)), super::worker::CHUNK)?;
+        self.check_one(&settings.journal, None, 0)
+    }
+
+    fn create_one(
+        &self,
+        name: &str,
+        partitions: i32,
+        retention: &str,
+        largest: &str,
+    ) -> Result<i32, Failure> {
+        if let Some(partitions) = self.cluster.partitions(name)? {
+            return Ok(partitions);
+        }
+        let topic = NewTopic::new(
+            name,
+            partitions,
+            TopicReplication::Fixed(self.cluster.settings.replicas),
+        )
+        .set("cleanup.policy", "delete")
+        .set("retention.ms", retention)
+        .set("retention.bytes", "-1")
+        .set("max.message.bytes", largest)
+        .set("message.timestamp.type", "CreateTime")
+        .set("unclean.leader.election.enable", "false");
+        if let Some(Err((_, code))) =
+            pollster::block_on(self.admin.create_topics([&topic], &options()))?.pop()
+            && code != Code::TopicAlreadyExists
+        {
+            return Err(Failure::Database(format!(
+                "cannot create the topic {name}: {code}; have it created for you"
+            )));
+        }
+        // Brokers learn of a new topic a little later, and then choose its leaders.
+        let start = Instant::now();
+        loop {
+            if let Some(partitions) = self.cluster.partitions(name)?
+                && (0..partitions).all(|partition| self.cluster.offsets(name, partition).is_ok())
+            {
+                return Ok(partitions);
+            }
+            if start.elapsed() > 4 * TIMEOUT {
+                return Err(Failure::Database(format!(
+                    "the new topic {name} is not ready; start again"
+                )));
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// With no `life`, the topic must keep everything for ever.
+    fn check_one(
+        &self,
+        name: &str,
+        life: Option<Duration>,
+        message_len: usize,
+    ) -> Result<(), Failure> {
+        let refuse = |problem: &str| Err(Failure::Database(format!("the topic {name} {problem}")));
+        let described = pollster::block_on(
+            self.admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()),
+        )?;
+        let setting = |name| described.first()?.as_ref().ok()?.get(name)?.value.as_deref();
+        let number = |name| setting(name)?.parse::<i64>().ok();
+        let (Some(policy), Some(retention)) = (setting("cleanup.policy"), number("retention.ms"))
+        else {
+            return refuse("is missing, or hides its settings; grant DescribeConfigs on it");
+        };
+        if policy.contains("compact") {
+            return refuse(
+                "is compacted, which keeps one message for each key; set cleanup.policy=delete",
+            );
+        }
+        match life.map(|life| life.as_millis() as i64) {
+            None if retention >= 0 => return refuse("must be kept for ever; set retention.ms=-1"),
+            Some(life) if (0..=life).contains(&retention) => {
+                return refuse(&format!(
+                    "has retention.ms={retention}, but an epoch and its upload window take {life} ms; \
+                     allow that, and time to aggregate"
+                ));
+            }
+            _ => {}
+        }
+        if number("retention.bytes").is_some_and(|bytes| bytes >= 0) {
+            return refuse("deletes by size, whatever has been aggregated; set retention.bytes=-1");
+        }
+        if setting("unclean.leader.election.enable") == Some("true") {
+            return refuse(
+                "may elect a leader that lacks messages; set unclean.leader.election.enable=false",
+            );
+        }
+        if number("max.message.bytes").is_some_and(|bytes| bytes < (message_len + FRAMING) as i64) {
+            return refuse(&format!(
+                "needs max.message.bytes of {} or more",
+                message_len + FRAMING
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}

@@ -1,0 +1,236 @@
+//! A member of the consumer group that aggregates sealed epochs, one partition at a time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use rdkafka::ClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use star_protocol::{Epoch, Task};
+
+use super::Kafka;
+use super::cluster::{Cluster, Outgoing};
+use super::journal::{Entry, Published};
+use super::messages::Messages;
+use crate::store::{Failure, Location, StoreError};
+use crate::{AggregateError, Aggregator};
+
+/// A result is published in messages of this size.
+pub(super) const CHUNK: usize = 256 << 10;
+const TICK: Duration = Duration::from_millis(500);
+/// After a partition fails, the others go first for this long.
+const RETRY: Duration = Duration::from_secs(10);
+
+/// Aggregates the partitions that Kafka assigns to it, and publishes their results.
+#[non_exhaustive]
+pub struct Worker {
+    location: Location,
+    kafka: Kafka,
+    /// As for [`Aggregator::memory`]. There is no limit by default.
+    pub memory: usize,
+    /// The folder for spill files.
+    pub spill_folder: PathBuf,
+    /// Whether to stop once every sealed epoch has all of its results, or at the first failure.
+    pub drain: bool,
+}
+
+/// The partitions that are this worker's now.
+#[derive(Clone, Default)]
+struct Assignment(Arc<Mutex<BTreeSet<i32>>>);
+
+impl ClientContext for Assignment {}
+
+impl ConsumerContext for Assignment {
+    fn post_rebalance(&self, member: &BaseConsumer<Self>, _: &Rebalance<'_>) {
+        let assigned = member.assignment().unwrap_or_default();
+        // The member only holds the partitions. Another consumer reads the ranges that are due.
+        let _ = member.pause(&assigned);
+        let partitions: BTreeSet<_> =
+            assigned.elements().iter().map(|one| one.partition()).collect();
+        tracing::info!(?partitions, "assigned");
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = partitions;
+    }
+}
+
+impl Worker {
+    /// Opens a Kafka store that a collector has created.
+    pub fn open(location: &Location, task: &Task) -> Result<Self, StoreError> {
+        let kafka =
+            Kafka::open(location, Some(task), false).map_err(|kind| location.error(kind))?;
+        Ok(Self {
+            location: location.clone(),
+            kafka,
+            memory: usize::MAX,
+            spill_folder: PathBuf::new(),
+            drain: false,
+        })
+    }
+
+    /// Works until `stop` is set, and then leaves the group. A partition under way is abandoned.
+    pub fn run(self, stop: Arc<AtomicBool>) -> Result<(), StoreError> {
+        let (location, settings, assignment) =
+            (self.location.clone(), &self.kafka.cluster.settings, Assignment::default());
+        let join = || {
+            // Cooperative, so that a newcomer takes only its share and the rest stay where they are.
+            let config = settings
+                .consumer_config(&[("partition.assignment.strategy", "cooperative-sticky")]);
+            let member: BaseConsumer<_> = config.create_with_context(assignment.clone())?;
+            member.subscribe(&[&settings.reports]).map(|()| member)
+        };
+        let member = join().map_err(|error| location.error(error.into()))?;
+        let job = std::thread::spawn({
+            let stop = stop.clone();
+            move || self.work(&assignment, &stop)
+        });
+        // This thread does nothing but poll, so no partition can outlast the poll interval.
+        while !job.is_finished() {
+            if stop.load(Relaxed) {
+                return Ok(());
+            }
+            if let Some(Err(error)) = member.poll(TICK / 5) {
+                tracing::warn!(%error, "the consumer group is in trouble");
+            }
+            if let Some((_, reason)) = member.client().fatal_error() {
+                stop.store(true, Relaxed);
+                return Err(location.error(Failure::Database(reason)));
+            }
+        }
+        let done = job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        done.map_err(|kind| location.error(kind))
+    }
+
+    fn work(mut self, assignment: &Assignment, stop: &AtomicBool) -> Result<(), Failure> {
+        let mut failed_at = HashMap::<_, Instant>::new();
+        while !stop.load(Relaxed) {
+            failed_at.retain(|_, at| at.elapsed() < RETRY);
+            let step = self.due().and_then(|due| {
+                let mine = assignment.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                let job =
+                    due.iter().find(|job| mine.contains(&job.1) && !failed_at.contains_key(*job));
+                match job {
+                    Some(&job) => self
+                        .aggregate(job, stop)
+                        .inspect_err(|_| _ = failed_at.insert(job, Instant::now()))?,
+                    None => std::thread::sleep(TICK),
+                }
+                Ok(due.is_empty())
+            });
+            match step {
+                Ok(true) if self.drain => break,
+                Ok(_) => {}
+                Err(_) if stop.load(Relaxed) => break,
+                Err(error) if self.drain => return Err(error),
+                Err(error) => {
+                    tracing::error!(%error, "the worker will try again");
+                    std::thread::sleep(2 * TICK);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Every partition of a sealed epoch that has no result, the oldest first.
+    fn due(&mut self) -> Result<Vec<(Epoch, i32)>, Failure> {
+        // The collectors may be stopped, and their last epochs must still become final.
+        let task = self.kafka.task.clone();
+        crate::store::seal_due(&mut self.kafka, &task, SystemTime::now())?;
+        let journal = &self.kafka.journal;
+        let sealed = journal.epochs.iter().filter(|(_, history)| history.ends.is_some());
+        Ok(sealed
+            .flat_map(|(&epoch, _)| journal.missing(epoch).into_iter().map(move |p| (epoch, p)))
+            .collect())
+    }
+
+    fn aggregate(
+        &mut self,
+        (epoch, partition): (Epoch, i32),
+        stop: &AtomicBool,
+    ) -> Result<(), Failure> {
+        let (start, Kafka { cluster, journal, task, .. }) = (Instant::now(), &mut self.kafka);
+        let (history, settings) = (&journal.epochs[&epoch], &cluster.settings);
+        let end = history.ends.as_ref().map_or(0, |ends| ends[partition as usize]);
+        let range = history.starts[partition as usize]..end;
+        if range.start > range.end {
+            return Err(Failure::Damaged(format!(
+                "partition {partition} of {} has become shorter",
+                settings.reports
+            )));
+        }
+        tracing::info!(
+            epoch = epoch.0,
+            partition,
+            messages = range.end - range.start,
+            "aggregating"
+        );
+
+        let mut aggregator = Aggregator::new(task)
+            .memory(self.memory, &self.spill_folder)
+            .only_epoch(Some(epoch))
+            .keep_aux(task.spec().aux_bytes > 0);
+        let (messages, report_len) = (
+            Messages::open(settings, &settings.reports, partition, range, aggregator.read_ahead())?,
+            task.layout().report_len(),
+        );
+        let input = aggregator.read(messages.into_reader(|_, report, out| {
+            // No collector wrote another length. Zeros keep the rest in step, and count as malformed.
+            out.extend_from_slice(if report.len() == report_len { report } else { &[] });
+            out.resize(report_len, 0);
+            if stop.load(Relaxed) { Err(io::Error::other("stopped")) } else { Ok(()) }
+        }))?;
+
+        let mut attempt = [0; 8];
+        aws_lc_rs::rand::fill(&mut attempt)
+            .map_err(|_| Failure::Database("no randomness".into()))?;
+        let mut chunks = Chunks { cluster, partition, attempt, offsets: None };
+        let publish =
+            |mut out: BufWriter<_>| aggregator.finish_into(&mut out).and_then(|()| out.flush());
+        publish(BufWriter::with_capacity(CHUNK, &mut chunks)).map_err(AggregateError::Read)?;
+        let (Range { start: first, end }, reports) =
+            (chunks.offsets.unwrap_or_default(), input.reports - input.other_epochs);
+        let result = Published { attempt: u64::from_be_bytes(attempt), start: first, end, reports };
+        self.kafka.write(&Entry::Done { epoch, partition, result })?;
+        tracing::info!(
+            epoch = epoch.0,
+            partition,
+            reports,
+            seconds = start.elapsed().as_secs_f32(),
+            "published"
+        );
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Worker").field("location", &self.location).finish_non_exhaustive()
+    }
+}
+
+/// Each write is one message of a result. Nobody reads them until the journal names them.
+struct Chunks<'a> {
+    cluster: &'a mut Cluster,
+    partition: i32,
+    attempt: [u8; 8],
+    offsets: Option<Range<i64>>,
+}
+
+impl Write for Chunks<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (topic, value) =
+            (self.cluster.settings.results.clone(), &bytes[..bytes.len().min(CHUNK)]);
+        let message =
+            Outgoing { partition: Some(self.partition), key: &self.attempt, value, time: None };
+        for offset in self.cluster.produce(&topic, [message]).map_err(io::Error::other)? {
+            self.offsets.get_or_insert(offset..offset).end = offset + 1;
+        }
+        Ok(value.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Writing many uploads in one transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use star_protocol::Epoch;
+
+use super::Sql;
+use super::database::{Database, Param, transaction};
+use crate::aggregator::batch;
+use crate::store::{EpochState, Failure, Upload};
+
+/// About the most bytes in one row, so that readers need little memory.
+pub(super) const LARGEST_BATCH: usize = 256 << 10;
+/// Forgetting a tag costs only a second copy of its commitment.
+const MOST_KNOWN_TAGS: usize = 200_000;
+
+impl Sql {
+    pub(super) fn write(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+        self.database()?;
+        let (task, mut known_tags) = (&self.task, std::mem::take(&mut self.known_tags));
+        if known_tags.len() > MOST_KNOWN_TAGS {
+            known_tags.clear();
+        }
+        let refusals = transaction(&mut *self.database, |database| {
+            // Every writer locks epochs in ascending order, so none can deadlock with another.
+            let mut open = BTreeMap::new();
+            for epoch in uploads.iter().flat_map(Upload::epochs).collect::<BTreeSet<_>>() {
+                open.extend(lock(database, epoch)?.map(|batches| (epoch, (batches, Vec::new()))));
+            }
+            let mut refusals = Vec::with_capacity(uploads.len());
+            for upload in uploads {
+                let sealed = upload.epochs().find(|epoch| !open.contains_key(epoch));
+                for (_, report) in upload.reports(task).filter(|_| sealed.is_none()) {
+                    open.get_mut(&report.header.epoch).expect("its epochs are open").1.push(report);
+                }
+                refusals.push(sealed);
+            }
+            for (epoch, (mut number, mut reports)) in open {
+                // Sorted, so that a batch does not show which of its reports came first or together.
+                reports.sort_unstable_by_key(|report| report.header.id);
+                let mut bytes = 0;
+                for reports in reports.chunks(LARGEST_BATCH.div_ceil(task.layout().report_len())) {
+                    let batch = batch::encode(reports, |tag| known_tags.insert((epoch, *tag)));
+                    let checksum = Param::Int(crc32fast::hash(&batch).into());
+                    let params = [epoch.into(), Param::Int(number), Param::Bytes(&batch), checksum];
+                    database
+                        .execute("INSERT INTO star_batches VALUES ($1, $2, $3, $4)", &params)?;
+                    (number, bytes) = (number + 1, bytes + batch.len());
+                }
+                let sql = "UPDATE star_epochs SET batches = $2, reports = reports + $3, bytes = bytes + $4 WHERE epoch = $1";
+                let [reports, bytes] = [reports.len(), bytes].map(|count| Param::Int(count as i64));
+                database.execute(sql, &[epoch.into(), Param::Int(number), reports, bytes])?;
+            }
+            Ok(refusals)
+        })?;
+        // Only now: after a failure, the new tags may not have been stored.
+        self.known_tags = known_tags;
+        Ok(refusals)
+    }
+}
+
+/// Holds off sealing until the transaction ends. Gives the number of batches, if the epoch is open.
+fn lock(database: &mut dyn Database, epoch: Epoch) -> Result<Option<i64>, Failure> {
+    let sql = "INSERT INTO star_epochs (epoch) VALUES ($1)
+        ON CONFLICT (epoch) DO UPDATE SET state = star_epochs.state RETURNING state, batches";
+    match database.query(sql, &[epoch.into()])?.first() {
+        Some(row) if row.int::<i64>(0)? == EpochState::Open as i64 => row.int(1).map(Some),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,131 @@
+//! The store on SQLite or PostgreSQL, which run the same statements.
+//!
+//! Each group commit is one row, so writing never searches an index of reports or tags.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use star_protocol::report::TAG_LEN;
+use star_protocol::{Epoch, Task};
+
+use super::{Backend, EpochState, EpochStatus, Failure, Location, Upload};
+use crate::Aggregator;
+
+mod append;
+mod database;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod read;
+mod schema;
+mod sqlite;
+
+use database::{Database, Param};
+
+/// Rows deleted in one statement, so that a purge never holds up uploads for long.
+const PURGE_STEP: i64 = 256;
+
+pub(super) struct Sql {
+    location: Location,
+    database: Box<dyn Database>,
+    pub(super) task: Task,
+    /// Tags whose commitments are known to be stored.
+    known_tags: HashSet<(Epoch, [u8; TAG_LEN])>,
+}
+
+impl Sql {
+    pub(super) fn open(
+        location: &Location,
+        task: Option<&Task>,
+        create: bool,
+    ) -> Result<Self, Failure> {
+        let mut database = database::connect(location, create)?;
+        let task = schema::check(&mut *database, task, create)?;
+        Ok(Self { location: location.clone(), database, task, known_tags: HashSet::new() })
+    }
+
+    /// A new connection may be to a restored store, so it forgets the known tags.
+    fn database(&mut self) -> Result<&mut dyn Database, Failure> {
+        if self.database.is_lost() {
+            *self = Self::open(&self.location, Some(&self.task), false)?;
+        }
+        Ok(&mut *self.database)
+    }
+
+    /// Moves an epoch to `state` if it is in the state just before.
+    fn advance(&mut self, epoch: Epoch, state: EpochState) -> Result<(), Failure> {
+        let sql = "UPDATE star_epochs SET state = $2 WHERE epoch = $1 AND state = $3";
+        let params = [epoch.into(), Param::Int(state as i64), Param::Int(state as i64 - 1)];
+        self.database()?.execute(sql, &params).map(drop)
+    }
+}
+
+impl Backend for Sql {
+    fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure> {
+        let sql = "SELECT epoch, state, reports, bytes, batches FROM star_epochs ORDER BY epoch";
+        self.database()?.query(sql, &[])?.iter().map(status).collect()
+    }
+
+    fn collectors_task(&mut self) -> Result<Task, Failure> {
+        schema::check(self.database()?, None, false)
+    }
+
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+        self.write(uploads)
+    }
+
+    fn seal(&mut self, epoch: Epoch) -> Result<(), Failure> {
+        self.advance(epoch, EpochState::Sealed)
+    }
+
+    fn read_into(
+        &mut self,
+        status: &EpochStatus,
+        aggregator: &mut Aggregator,
+    ) -> Result<(), Failure> {
+        self.read(status, aggregator)
+    }
+
+    fn mark_aggregated(&mut self, epoch: Epoch) -> Result<(), Failure> {
+        self.advance(epoch, EpochState::Aggregated)
+    }
+
+    fn purge_step(&mut self, is_due: &dyn Fn(Epoch) -> bool) -> Result<bool, Failure> {
+        for EpochStatus { epoch, state, batches, .. } in self.epochs()? {
+            if state == EpochState::Aggregated && is_due(epoch) {
+                self.advance(epoch, EpochState::Purged)?;
+            } else if state != EpochState::Purged || batches == 0 {
+                continue;
+            }
+            let (database, epoch) = (self.database()?, [epoch.into()]);
+            let some =
+                format!("SELECT number FROM star_batches WHERE epoch = $1 LIMIT {PURGE_STEP}");
+            database.execute(
+                &format!("DELETE FROM star_batches WHERE epoch = $1 AND number IN ({some})"),
+                &epoch,
+            )?;
+            // Deleting nothing proves nothing: another collector may have taken the same rows.
+            if database.query(&some, &epoch)?.is_empty() {
+                database.execute("UPDATE star_epochs SET batches = 0 WHERE epoch = $1", &epoch)?;
+                database.scrub()?;
+            }
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    fn back_up(&mut self, empty_file: &Path) -> Result<(), Failure> {
+        self.database()?.copy_to(empty_file)
+    }
+}
+
+fn status(row: &database::Row) -> Result<EpochStatus, Failure> {
+    use EpochState::*;
+    let state = [Open, Sealed, Aggregated, Purged].get(row.int::<usize>(1)?).copied();
+    Ok(EpochStatus {
+        epoch: Epoch(row.int(0)?),
+        state: state.ok_or_else(|| Failure::Damaged("an epoch has an unknown state".into()))?,
+        reports: row.int(2)?,
+        bytes: row.int(3)?,
+        batches: row.int(4)?,
+    })
+}

@@ -1,0 +1,301 @@
+//! Collectors and workers on the real broker that `scripts/with-kafka` starts.
+
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{RwLock, RwLockReadGuard};
+use std::time::{Duration, SystemTime};
+
+use star_client::Transport;
+use star_protocol::http::Refusal;
+use star_protocol::{Epoch, Task};
+use tokio::runtime::Runtime;
+
+use crate::support::{Ran, Sandbox, Served, eventually};
+
+/// The test that restarts the broker has it to itself.
+static BROKER: RwLock<()> = RwLock::new(());
+
+pub fn share_broker() -> RwLockReadGuard<'static, ()> {
+    BROKER.read().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).expect("run this under scripts/with-kafka")
+}
+
+struct Cluster {
+    sandbox: Sandbox,
+    topic: String,
+    store: String,
+    first_epoch: Epoch,
+}
+
+impl Cluster {
+    /// Its epochs are short, but stay open until [`Cluster::shorten_window`].
+    fn new(flags: &str) -> Self {
+        let (sandbox, topic) = (
+            Sandbox::with_task(&format!("{flags} --epoch-length 1s")),
+            format!("t{}", rand::random::<u32>()),
+        );
+        let store = format!("kafka://{}/{topic}?partitions=6", variable("STAR_TEST_KAFKA"));
+        let first_epoch = randomness_server::Schedule::load(&sandbox.path("t/randomness.key"))
+            .unwrap()
+            .earliest()
+            .unwrap();
+        let cluster = Self { sandbox, topic, store, first_epoch };
+        cluster.set_window(Duration::from_secs(3600));
+        cluster
+    }
+
+    fn task(&self) -> Task {
+        Task::from_toml(&self.sandbox.text("t/task.toml")).unwrap()
+    }
+
+    fn set_window(&self, window: Duration) {
+        let mut spec = self.task().spec().clone();
+        (spec.upload_window, spec.jitter, spec.clock_skew) =
+            (window, Duration::ZERO, Duration::ZERO);
+        self.sandbox.write("t/task.toml", Task::new(spec).unwrap().to_toml());
+    }
+
+    /// A collector that starts with the short window seals every epoch.
+    fn shorten_window(&self) {
+        self.set_window(Duration::from_secs(2));
+        let _sealer = self.collector();
+        eventually("sealing", || self.states().iter().all(|state| state == "sealed"));
+    }
+
+    fn collector(&self) -> (Served, Transport) {
+        let served =
+            self.sandbox.serve(&format!("collector --task t --store {} --listen 0", self.store));
+        let mut spec = self.task().spec().clone();
+        spec.collector = Some(served.url.clone());
+        (served, Transport::new(&Task::new(spec).unwrap()).unwrap())
+    }
+
+    /// Its log is the file `name`.
+    fn worker(&self, name: &str, settings: &str) -> Served {
+        let group = "session.timeout.ms=3000&heartbeat.interval.ms=300&max.poll.interval.ms=3000";
+        let mut command = self.sandbox.command(&format!(
+            "worker --task t --store {}&{group}{settings} --memory 15MiB --threads 2",
+            self.store
+        ));
+        let log = std::fs::File::create(self.sandbox.path(name)).unwrap();
+        Served { child: command.stderr(log).spawn().unwrap(), url: String::new() }
+    }
+
+    fn states(&self) -> Vec<String> {
+        let status = self.sandbox.json(&format!("status --store {}", self.store));
+        status["epochs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|epoch| epoch["state"].as_str().unwrap().into())
+            .collect()
+    }
+
+    /// Kafka's own tool for topics.
+    fn topics(&self, arguments: &str) {
+        let mut command = Command::new("java");
+        command.args([
+            "-cp",
+            &variable("STAR_TEST_KAFKA_JARS"),
+            "org.apache.kafka.tools.TopicCommand",
+        ]);
+        command.args(["--bootstrap-server", &variable("STAR_TEST_KAFKA"), "--topic", &self.topic]);
+        let ran = Ran::of(command.args(arguments.split(' ')).stdin(Stdio::null()));
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+    }
+
+    fn refuses(&self, parts: &[&str]) {
+        self.sandbox.fails(
+            &format!("serve collector --task t --store {} --listen 0", self.store),
+            1,
+            parts,
+        );
+    }
+}
+
+fn kill_broker() {
+    let pid = std::fs::read_to_string(variable("STAR_TEST_KAFKA_PID")).unwrap();
+    assert!(Command::new("sh").args(["-c", "kill -9 $0", pid.trim()]).status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn two_collectors_and_three_workers_match_a_file_through_a_broker_restart_and_a_killed_worker() {
+    let _alone = BROKER.write();
+    let cluster = Cluster::new("--threshold 5 --layers a,b --aux-bytes 4");
+    let (sandbox, store, len) =
+        (&cluster.sandbox, &cluster.store, cluster.task().layout().report_len());
+    let rows: String = (1..200)
+        .map(|n| format!("{},{},{n},{}\n", n % 23, n % 7, 1500 / n / (1 + n % 3)))
+        .collect();
+    sandbox.write("in.csv", format!("a,b,aux,count\n{rows}"));
+    for (file, epoch) in [("r1", cluster.first_epoch.0), ("r2", cluster.first_epoch.0 + 1)] {
+        let hostile = "--corrupt share=0.05 --corrupt value=0.05";
+        sandbox.simulate(&format!(
+            "in.csv --aux-column aux --count-column count {hostile} --epoch {epoch} --out {file}"
+        ));
+    }
+
+    let (collectors, runtime, acknowledged) =
+        ([cluster.collector(), cluster.collector()], Runtime::new().unwrap(), AtomicUsize::new(0));
+    let files = [sandbox.read("r1"), sandbox.read("r2")];
+    std::thread::scope(|scope| {
+        for (client, part) in
+            files.iter().flat_map(|file| file.chunks(file.len() / len / 4 * len)).enumerate()
+        {
+            let (runtime, acknowledged, transport) =
+                (&runtime, &acknowledged, &collectors[client % 2].1);
+            scope.spawn(move || {
+                for body in part.chunks(10 * len) {
+                    eventually("an upload", || {
+                        runtime.block_on(transport.upload(body.to_vec())).is_ok()
+                    });
+                    acknowledged.fetch_add(body.len(), Relaxed);
+                }
+            });
+        }
+        eventually("some uploads", || acknowledged.load(Relaxed) > 0);
+        kill_broker();
+        assert!(acknowledged.load(Relaxed) < 2 * files[0].len(), "the load had ended");
+    });
+    assert!(
+        sandbox
+            .ok(&format!("aggregate --task t --store {store}"))
+            .stderr
+            .contains("it is left out")
+    );
+
+    cluster.shorten_window();
+    // These collectors still believe in the long window.
+    let late = runtime.block_on(collectors[0].1.upload(files[0][..len].to_vec()));
+    assert!(
+        matches!(late, Err(star_client::Error::Http(e)) if e.refusal() == Some(Refusal::EpochSealed))
+    );
+    sandbox.fails(
+        &format!("aggregate --task t --store {store}"),
+        1,
+        &["partition(s) 0, 1, 2, 3, 4, 5"],
+    );
+
+    // Each of its fetches is held for longer than its poll interval.
+    let mut victim = cluster.worker(
+        "victim",
+        "&max.partition.fetch.bytes=40000000&fetch.min.bytes=50000000&fetch.wait.max.ms=4000",
+    );
+    eventually("a second partition", || sandbox.text("victim").matches("aggregating").count() > 1);
+    assert_eq!(sandbox.text("victim").matches("assigned").count(), 1, "it left the group");
+    let _others = [cluster.worker("second", ""), cluster.worker("third", "")];
+    victim.kill();
+    let log = sandbox.text("victim");
+    assert!(log.matches("aggregating").count() > log.matches("published").count(), "{log}");
+
+    let from_store = format!("aggregate --task t --store {store} --aux-out store.csv");
+    eventually("every result", || sandbox.run(&from_store).code == Some(0));
+    let (mut ours, theirs) =
+        (sandbox.json(&from_store), sandbox.json("aggregate --task t r1 r2 --aux-out file.csv"));
+    // Uploads that were sent again are booked as copies.
+    let copies = std::mem::replace(&mut ours["ledger"][0]["duplicate"], 0.into()).as_u64().unwrap();
+    ours["ledger"][0]["received"] =
+        (ours["ledger"][0]["received"].as_u64().unwrap() - copies).into();
+    assert_eq!(ours, theirs);
+    assert!(
+        theirs["revealed"].as_array().unwrap().len() > 100
+            && sandbox.read("store.csv") == sandbox.read("file.csv")
+    );
+    assert_eq!(cluster.states(), ["aggregated", "aggregated"]);
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn uploads_race_the_seal_and_two_groups_of_workers_publish_one_result() {
+    let (_shared, cluster) =
+        (share_broker(), Cluster::new("--threshold 2 --scheme adss --layers value"));
+    let (sandbox, len, runtime) =
+        (&cluster.sandbox, cluster.task().layout().report_len(), Runtime::new().unwrap());
+    sandbox.simulate(&format!("--zipf 20000 --values 20 --epoch {} --out r", cluster.first_epoch));
+    let ((_collector, transport), reports) = (cluster.collector(), sandbox.read("r"));
+    let mut accepted = reports
+        .chunks(len)
+        .take_while(|report| runtime.block_on(transport.upload(report.to_vec())).is_ok());
+    assert!(accepted.next().is_some());
+    eventually("the window's end", || {
+        SystemTime::now()
+            > cluster.task().spec().epoch_length.start(Epoch(cluster.first_epoch.0 + 3))
+    });
+    let acknowledged = std::thread::scope(|scope| {
+        scope.spawn(|| cluster.shorten_window());
+        1 + accepted.count() as u64
+    });
+    assert!(acknowledged < 20_000, "the uploads ended before the seal");
+
+    let drain = |group| {
+        sandbox.ok(&format!(
+            "worker --task t --store {}&group.id={group}{} --drain",
+            cluster.store, cluster.topic
+        ))
+    };
+    std::thread::scope(|scope| {
+        ["a", "b"].map(|group| scope.spawn(move || drain(group))).map(|job| job.join().unwrap())
+    });
+    let received = sandbox.json(&format!("aggregate --task t --store {}", cluster.store))["ledger"]
+        [0]["received"]
+        .as_u64()
+        .unwrap();
+    // The one upload that was refused may have got in first.
+    assert!((acknowledged..=acknowledged + 1).contains(&received), "{received} of {acknowledged}");
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn topics_that_would_lose_reports_are_refused() {
+    let _shared = share_broker();
+    for (setting, reason) in [
+        ("cleanup.policy=compact", "is compacted"),
+        ("retention.ms=60000", "upload window take 3601000 ms"),
+    ] {
+        let cluster = Cluster::new("--threshold 2 --layers value");
+        cluster.topics(&format!("--create --config {setting}"));
+        cluster.refuses(&[&cluster.topic, reason]);
+    }
+    let cluster = Cluster::new("--threshold 2 --layers value");
+    let (sandbox, store) = (&cluster.sandbox, &cluster.store);
+    sandbox.fails(&format!("worker --task t --store {store}"), 1, &["no star store"]);
+    drop(cluster.collector());
+    sandbox.ok("init other --threshold 2 --layers value");
+    sandbox.fails(
+        &format!("serve collector --task other --store {store} --listen 0"),
+        1,
+        &["another task"],
+    );
+    cluster.topics("--alter --partitions 7");
+    cluster.refuses(&["has 7 partitions, but the store began with 6"]);
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn settings_pass_through_but_never_into_a_message() {
+    let (_shared, mut cluster) = (share_broker(), Cluster::new("--threshold 2 --layers value"));
+    let sasl = "# Login\nsecurity.protocol = sasl_plaintext\nsasl.mechanism=PLAIN\nsasl.username=star\nsasl.password=secret\n";
+    cluster.sandbox.write("kafka.properties", sasl);
+    cluster.store = format!(
+        "kafka://{}/{}?config=kafka.properties",
+        variable("STAR_TEST_KAFKA_SASL"),
+        cluster.topic
+    );
+    drop(cluster.collector());
+    for (setting, reason) in [
+        ("sasl.password=hunter2", "Invalid username or password"),
+        ("sasl.pasword=hunter2", "`sasl.pasword`"),
+        ("security.protocol=ssl&ssl.ca.location=missing.pem", "ssl.ca.location"),
+        ("acks=1", "`acks` cannot be set"),
+    ] {
+        let ran = cluster.sandbox.run(&format!("status --store {}&{setting}", cluster.store));
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(reason) && !ran.stderr.contains("hunter2"),
+            "{ran:?}"
+        );
+    }
+}

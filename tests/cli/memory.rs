@@ -1,0 +1,129 @@
+//! `--memory`, at a small size with a small cap.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use crate::support::{Ran, Sandbox, eventually};
+use crate::usage::watch;
+
+const CAP: u64 = 20 << 20;
+
+/// Aggregates `r` with and without the cap, which must hold and must change nothing.
+fn compare(sandbox: &Sandbox, flags: &str) -> serde_json::Value {
+    let run = |name: &str, memory: u64| {
+        let flags = flags.replace("NAME", name);
+        let command = format!(
+            "aggregate --task t r --threads 2 --memory {memory} --spill-dir . --out {name}.json {flags}"
+        );
+        watch(sandbox.command(&command).spawn().unwrap()).peak
+    };
+    let (free, capped) = (run("free", 1 << 40), run("capped", CAP));
+    assert!(
+        capped < CAP * 5 / 4 && free > CAP * 3 / 2,
+        "{capped} bytes with the cap, {free} without"
+    );
+    assert!(sandbox.read("free.json") == sandbox.read("capped.json"));
+    serde_json::from_slice(&sandbox.read("capped.json")).unwrap()
+}
+
+#[test]
+fn one_group_larger_than_memory_is_exact_with_its_auxiliary_data() {
+    let sandbox = Sandbox::with_task("--threshold 5 --layers value:200 --aux-bytes 8");
+    let rows: String = (0..1000).map(|n| format!("a,{n},100\n")).collect();
+    sandbox.write("in.csv", format!("value,aux,count\n{rows}"));
+    let hostile = "--corrupt share=0.05 --corrupt replay=0.05 --corrupt shadow=0.05";
+    sandbox.simulate(&format!("in.csv --aux-column aux --count-column count {hostile} --out r"));
+    let result = compare(&sandbox, "--aux-out NAME.csv --aux-bounds 0:1000");
+    let (row, ledger) = (&result["revealed"][0], &result["ledger"][0]);
+    assert_eq!((&row["count"], &row["aux"]["median"]), (&100_000.into(), &499.0.into()));
+    assert_eq!((&ledger["bad_share"], &ledger["duplicate"]), (&10_000.into(), &5_000.into()));
+    assert!(sandbox.read("free.csv") == sandbox.read("capped.csv"));
+    assert_eq!(sandbox.text("capped.csv").lines().count(), 100_001);
+}
+
+#[test]
+fn deep_layers_are_exact() {
+    let sandbox = Sandbox::with_task("--threshold 5 --scheme adss --layers a,b,c,d,e,f,g,h");
+    sandbox.simulate("--zipf 40000 --values 256 --out r");
+    assert_eq!(compare(&sandbox, "")["ledger"][0]["counted"], 40_000);
+}
+
+#[test]
+fn many_tags_are_exact() {
+    let sandbox = Sandbox::with_task("--threshold 2 --scheme adss --layers value:8");
+    sandbox.simulate("--zipf 5000 --values 2000 --out r");
+    let (honest, mut file) = (sandbox.read("r"), sandbox.read("r"));
+    for tag in 0..300_000u32 {
+        // Under ADSS any tag is well-formed.
+        file.extend([&honest[..29], &tag.to_be_bytes(), &honest[33..honest.len() / 5000]].concat());
+    }
+    sandbox.write("r", file);
+    let ledger = &compare(&sandbox, "")["ledger"][0];
+    assert!(ledger["received"] == 305_000 && ledger["counted"].as_u64() > Some(4000), "{ledger}");
+}
+
+#[test]
+fn a_result_larger_than_memory_is_the_same_in_every_format() {
+    let sandbox = Sandbox::with_task("--threshold 2 --scheme adss --layers a:4000,b:4000");
+    sandbox.simulate("--zipf 3000 --values 900 --out r");
+    assert!(compare(&sandbox, "")["revealed"].as_array().unwrap().len() > 200);
+    for format in ["table --top 3", "csv", "jsonl", "html"] {
+        let run = |memory| {
+            sandbox.ok(&format!("aggregate --task t r --format {format} --memory {memory}")).stdout
+        };
+        assert!(run("1") == run("1GiB"), "{format}");
+    }
+}
+
+#[test]
+fn a_folder_gives_what_its_files_give() {
+    let sandbox = Sandbox::with_task("--threshold 3 --layers value");
+    std::fs::create_dir_all(sandbox.path("all/later")).unwrap();
+    sandbox.fails("aggregate --task t all", 1, &["the folder all has no files"]);
+    sandbox.simulate("--zipf 100 --values 5 --out all/a");
+    sandbox.simulate("--zipf 100 --values 5 --out all/later/b");
+    sandbox.write("all/.partial", "not reports");
+    assert_eq!(
+        sandbox.json("aggregate --task t all"),
+        sandbox.json("aggregate --task t all/a all/later/b")
+    );
+    sandbox.fails("aggregate --task t all --out all/a", 2, &["also used"]);
+    sandbox.fails("aggregate --task t all --spill-dir nowhere", 1, &["--spill-dir nowhere"]);
+}
+
+#[test]
+fn spill_files_are_private_and_nameless_and_a_full_disk_leaves_no_result() {
+    let sandbox = Sandbox::with_task("--threshold 3 --scheme adss --layers value");
+    sandbox.simulate("--zipf 30000 --values 5 --out r");
+    let (folder, flags) = (
+        sandbox.path("spill"),
+        "--task t --threads 2 --memory 15MiB --spill-dir spill --out result",
+    );
+    std::fs::create_dir(&folder).unwrap();
+
+    let mut child =
+        sandbox.command(&format!("aggregate - {flags}")).stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(&sandbox.read("r")).unwrap();
+    eventually("a private spill file", || {
+        let mut open = std::fs::read_dir(format!("/proc/{}/fd", child.id()))
+            .unwrap()
+            .map(|fd| fd.unwrap().path());
+        let mode = |file: std::fs::Metadata| std::os::unix::fs::MetadataExt::mode(&file) & 0o777;
+        open.any(|fd| {
+            fd.read_link().is_ok_and(|to| to.starts_with(&folder))
+                && fd.metadata().map(mode).ok() == Some(0o600)
+        })
+    });
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(folder.read_dir().unwrap().count(), 0);
+
+    // A limit on file sizes fails a write as a full disk does.
+    let script = format!("trap '' XFSZ; ulimit -f 200; exec \"$0\" aggregate r {flags}");
+    let ran = Ran::of(
+        Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_star")])
+            .current_dir(sandbox.path("")),
+    );
+    assert!(ran.code == Some(1) && ran.stderr.contains("cannot spill to spill"), "{ran:?}");
+    assert!(!sandbox.path("result").exists());
+}
