@@ -165,8 +165,31 @@ pub struct Trust {
 impl Trust {
     pub fn transport(&self, task: &Task) -> anyhow::Result<Transport> {
         let Some(path) = &self.tls_ca else { return Ok(Transport::new(task)?) };
-        let open = || anyhow::Ok(Transport::with_roots(task, Some(&std::fs::read(path)?))?);
-        open().with_context(|| format!("--tls-ca {}", path.display()))
+        Transport::with_roots(task, self.roots()?.as_deref())
+            .with_context(|| format!("--tls-ca {}", path.display()))
+    }
+
+    pub fn roots(&self) -> anyhow::Result<Option<Vec<u8>>> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("--tls-ca {}", path.display()))
+        };
+        self.tls_ca.as_ref().map(read).transpose()
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct LoginFile {
+    /// For a task with tokens: a file that holds this device's JWT
+    #[arg(long, value_name = "FILE", env = "STAR_LOGIN_FILE")]
+    login_file: Option<PathBuf>,
+}
+
+impl LoginFile {
+    pub fn read(&self) -> Result<String, String> {
+        let path = self.login_file.as_ref().ok_or("pass --login-file")?;
+        let text = crate::files::read_small(path)
+            .map_err(|error| format!("--login-file {}: {error}", path.display()))?;
+        Ok(text.trim().trim_start_matches("Bearer ").into())
     }
 }
 

@@ -48,22 +48,28 @@ fn task_file(path: &Path) -> PathBuf {
 }
 
 pub fn load_task(path: &Path) -> Result<Task> {
-    let (path, mut bytes) = (task_file(path), Vec::new());
+    let path = task_file(path);
     let name = path.display();
-    File::open(&path)
-        .and_then(|file| file.take(LARGEST_TASK + 1).read_to_end(&mut bytes))
-        .map_err(|error| anyhow!("cannot read the task {name}: {error}; `star init` writes one"))?;
+    let text = read_small(&path).map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => {
+            anyhow!("{name} {error}; give the task.toml that `star init` wrote")
+        }
+        _ => anyhow!("cannot read the task {name}: {error}; `star init` writes one"),
+    })?;
+    Task::from_toml(&text).with_context(|| format!("the task {name}"))
+}
+
+/// A short text file, as any editor saves it.
+pub fn read_small(path: &Path) -> io::Result<String> {
+    let (mut bytes, invalid) =
+        (Vec::new(), |problem| io::Error::new(io::ErrorKind::InvalidData, problem));
+    File::open(path)?.take(LARGEST_TASK + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_TASK {
-        bail!("{name} is too large to be a task; give the task.toml that `star init` wrote");
+        return Err(invalid("is too large"));
     }
     // Windows editors add a byte-order mark, or save as UTF-16.
     let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
-    if garbled {
-        bail!(
-            "{name} is not UTF-8 text; give the task.toml that `star init` wrote, saved as UTF-8"
-        );
-    }
-    Task::from_toml(&text).with_context(|| format!("the task {name}"))
+    if garbled { Err(invalid("is not UTF-8 text")) } else { Ok(text.into()) }
 }
 
 pub fn is_dash(path: &Path) -> bool {
@@ -146,7 +152,7 @@ fn irreplaceable(path: &Path) -> Option<&'static str> {
     if start.starts_with(b"SQLite format 3\0") {
         Some("a database")
     } else {
-        is_key.then_some("a randomness key")
+        is_key.then_some("a key")
     }
 }
 

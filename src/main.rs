@@ -8,6 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 mod args;
 mod commands;
+mod devices;
 mod files;
 mod input;
 mod memory;
@@ -17,8 +18,8 @@ mod terminal;
 mod upload;
 
 use commands::{
-    aggregate, backup, bench, cover, demo, init, inspect, keygen, manual, plan, report, serve,
-    simulate, status, worker,
+    aggregate, backup, bench, cover, demo, init, inspect, keygen, login, manual, plan, report,
+    serve, simulate, status, worker,
 };
 
 /// Private threshold aggregation: learn the values that at least k clients share, and no others.
@@ -41,10 +42,12 @@ enum Command {
     Plan(plan::Args),
     /// Write a task file, which clients and servers share
     Init(init::Args),
-    /// Make a randomness server's key file, and print its pin
+    /// Make a server's key file, and print what a task pins of it
     Keygen(keygen::Args),
     /// Act as one real client: seal a measurement, and send what is due
     Report(report::Args),
+    /// Print a login for a device, to try tokens without a login provider
+    Login(login::Args),
     /// Act as many clients, one for each row of a file
     Simulate(simulate::Args),
     /// Send dummy groups that mask the sizes of hidden ones. The aggregator must not run this
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Serve(role) => serve::run(role),
         Command::Worker(args) => worker::run(args),
+        Command::Login(args) => login::run(args),
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),
         Command::Backup(args) => backup::run(args),

@@ -39,19 +39,28 @@ impl Memory {
                 (fixed + LEAST) >> 20
             ));
         }
-        // Found now, and not after an hour of reading.
-        if let Some(folder) = &self.spill_dir {
-            tempfile::tempfile_in(folder).map_err(|error| {
-                anyhow!(
-                    "--spill-dir {}: {error}; give a folder that you can write to",
-                    folder.display()
-                )
+        let folder = self.spill_dir.clone().unwrap_or_else(default_folder);
+        // Found now, and not after an hour of reading. A run that asks for neither seldom spills.
+        if self.memory.is_some() || self.spill_dir.is_some() {
+            let name = folder.display();
+            tempfile::tempfile_in(&folder).map_err(|error| {
+                anyhow!("--spill-dir {name}: {error}; give a folder that you can write to")
             })?;
+            if is_in_memory(&folder) {
+                terminal::warn(format_args!(
+                    "{name} is itself in memory, so spilling saves none; give --spill-dir a folder on a disk"
+                ));
+            }
         }
-        Ok((
-            limit.saturating_sub(fixed).max(LEAST),
-            self.spill_dir.clone().unwrap_or_else(default_folder),
-        ))
+        Ok((limit.saturating_sub(fixed).max(LEAST), folder))
+    }
+}
+
+fn is_in_memory(_folder: &Path) -> bool {
+    cfg_select! {
+        // The magic numbers of tmpfs and ramfs.
+        target_os = "linux" => { rustix::fs::statfs(_folder).is_ok_and(|system| matches!(system.f_type as u32, 0x0102_1994 | 0x8584_58f6)) }
+        _ => { false }
     }
 }
 

@@ -7,12 +7,14 @@ use anyhow::Result;
 use rand::rngs::ChaCha8Rng;
 use star_client::{EpochKeys, Transport};
 use star_protocol::privacy::Privacy;
+use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Measurement, Task};
 use star_service::Clock;
 use star_simulator::{Corruption, Randomness, Simulator};
 use tokio::runtime::Handle;
 
 use crate::args::{self, usage};
+use crate::devices::Tokens;
 
 /// How long one request keeps obeying `Retry-After`.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -122,7 +124,9 @@ impl<'a> Clients<'a> {
 
 /// The task's randomness servers, reached as a real client reaches them.
 pub struct OverHttp {
+    pub task: Task,
     pub transport: Transport,
+    pub tokens: Option<Arc<Tokens>>,
     pub runtime: Handle,
     pub clock: Clock,
     /// The one epoch that is acceptable, if the user named one.
@@ -140,12 +144,32 @@ impl Randomness for OverHttp {
         Ok(keys)
     }
 
+    fn largest_request(&self) -> usize {
+        let needs_tokens = self.task.spec().randomness.iter().any(|server| server.tokens.is_some());
+        if needs_tokens { self.task.layout().layers() } else { star_protocol::voprf::MAX_BATCH }
+    }
+
     fn evaluate(
         &self,
         epoch: Epoch,
         requests: &[&[u8]],
     ) -> Result<Vec<Vec<u8>>, star_client::Error> {
-        self.runtime.block_on(patiently(|| self.transport.evaluate(epoch, requests)))
+        let ask = async |server: usize, request| {
+            let token =
+                match self.task.spec().randomness[server].tokens.as_ref().zip(self.tokens.as_ref())
+                {
+                    Some((issuer, tokens)) => {
+                        Some(tokens.take(Purpose::Evaluation, issuer, epoch).await?)
+                    }
+                    None => None,
+                };
+            patiently(|| self.transport.evaluate(server, epoch, request, token.as_ref())).await
+        };
+        requests
+            .iter()
+            .enumerate()
+            .map(|(server, request)| self.runtime.block_on(ask(server, request)))
+            .collect()
     }
 }
 

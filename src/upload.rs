@@ -9,9 +9,11 @@ use star_client::{Error, Transport};
 use star_protocol::Task;
 use star_protocol::http::Refusal;
 use star_protocol::report::Report;
+use star_protocol::token::Purpose;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use crate::devices::Tokens;
 use crate::simulation::patiently;
 use crate::terminal::{counted, grouped};
 
@@ -20,6 +22,7 @@ const BUCKET_RATIO: f64 = 1.02;
 
 pub struct Uploader {
     transport: Transport,
+    tokens: Option<Arc<Tokens>>,
     runtime: Handle,
     connections: usize,
     reports_per_request: usize,
@@ -32,6 +35,7 @@ pub struct Uploader {
 impl Uploader {
     pub fn new(
         transport: Transport,
+        tokens: Option<Arc<Tokens>>,
         runtime: Handle,
         connections: usize,
         reports_per_request: usize,
@@ -39,6 +43,7 @@ impl Uploader {
         let (accepted, refused, sending, latencies) = Default::default();
         Self {
             transport,
+            tokens,
             runtime,
             connections,
             reports_per_request,
@@ -56,18 +61,29 @@ impl Uploader {
         let is_sound =
             |bytes: &&[u8]| Report::parse(task, bytes).and_then(|r| r.check_tag(task)).is_ok();
         let (sound, unsound): (Vec<_>, Vec<_>) = reports.chunks(len).partition(is_sound);
-        let bodies =
-            sound.chunks(self.reports_per_request).chain(unsound.chunks(1)).map(<[_]>::concat);
+        let bodies = sound
+            .chunks(if task.spec().tokens.is_some() { 1 } else { self.reports_per_request })
+            .chain(unsound.chunks(1))
+            .map(<[_]>::concat);
         let (bodies, next) = (Arc::new(bodies.collect::<Vec<_>>()), Arc::new(AtomicUsize::new(0)));
 
         let (start, mut connections) = (Instant::now(), JoinSet::new());
         for _ in 0..self.connections.min(bodies.len()) {
             let (transport, bodies, next) = (self.transport.clone(), bodies.clone(), next.clone());
+            let (task, tokens) = (task.clone(), self.tokens.clone());
             let connection = async move {
                 let (mut latencies, mut refused) = (Vec::new(), Vec::new());
                 while let Some(body) = bodies.get(next.fetch_add(1, Relaxed)) {
-                    let start = Instant::now();
-                    match patiently(|| transport.upload(body.clone())).await {
+                    let mut token = None;
+                    if let (Some(issuer), Some(tokens), Ok(report)) =
+                        (&task.spec().tokens, &tokens, Report::parse(&task, body))
+                    {
+                        let epoch = report.header.epoch;
+                        token = Some((epoch, tokens.take(Purpose::Report, issuer, epoch).await?));
+                    }
+                    let (start, token) =
+                        (Instant::now(), token.as_ref().map(|(epoch, token)| (*epoch, token)));
+                    match patiently(|| transport.upload_with(body.clone(), token)).await {
                         Ok(()) => latencies.push(start.elapsed()),
                         Err(Error::Http(e)) if e.refusal() == Some(Refusal::Malformed) => {
                             refused.extend(body)

@@ -30,4 +30,4 @@ mod tree;
 pub use key_file::KeyFileError;
 pub use keyring::{Keyring, KeyringError};
 pub use schedule::{Schedule, ScheduleError};
-pub use service::{AddressLimit, serve};
+pub use service::{Access, serve};

@@ -1,13 +1,11 @@
 //! The routes, and the timer that erases keys.
 
-use std::net::IpAddr;
-use std::num::NonZero;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderName, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -16,7 +14,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use star_protocol::Epoch;
 use star_protocol::http::{RANDOMNESS_REQUEST, RANDOMNESS_RESPONSE, Refusal};
 use star_protocol::voprf::{self, ELEMENT_LEN, MAX_BATCH};
-use star_service::{BodyReader, Peer, Problem, RateLimit, Registry, Server, Workers};
+use star_service::{AddressLimit, BodyReader, Limiter, Problem, Registry, Server, Workers};
+use token_server::{Redeemer, spent};
 
 use crate::{Keyring, KeyringError};
 
@@ -27,32 +26,22 @@ const PROOF_COST: u32 = 3;
 /// About a quarter of a second of work.
 const QUEUE_PER_THREAD: u32 = 4 * MAX_BATCH as u32;
 
-/// How many elements each client address may have evaluated, which slows a dictionary attack.
-#[derive(Clone, Debug)]
+/// Who may have elements evaluated, which bounds a dictionary attack.
+#[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct AddressLimit {
-    /// Elements a minute; `None` for no limit.
-    pub per_minute: Option<NonZero<u32>>,
-    /// Whether loopback clients, such as a simulation, are limited too.
-    pub include_loopback: bool,
-    /// A header whose last entry is the client's address. Set it only behind a proxy that writes it.
-    pub address_header: Option<HeaderName>,
-}
-
-impl Default for AddressLimit {
-    /// 4,096 elements a minute, except from loopback.
-    fn default() -> Self {
-        Self { per_minute: NonZero::new(4096), include_loopback: false, address_header: None }
-    }
+pub struct Access {
+    /// Elements a minute for each client address.
+    pub limit: AddressLimit,
+    /// If set, each request spends a token, and has at most as many elements as its task has layers.
+    pub tokens: Option<(Redeemer, spent::Evaluations)>,
 }
 
 struct Service {
     keyring: Keyring,
     bodies: BodyReader,
     workers: Workers,
-    limit: AddressLimit,
-    allowances: Option<RateLimit>,
-    proxy_warning: Once,
+    limiter: Limiter,
+    tokens: Option<(Redeemer, spent::Evaluations)>,
     metrics: Metrics,
 }
 
@@ -70,16 +59,15 @@ struct Metrics {
 pub async fn serve(
     server: Server,
     keyring: Keyring,
-    limit: AddressLimit,
+    access: Access,
     stop: impl Future<Output = ()>,
 ) -> Result<(), KeyringError> {
     let service = Arc::new(Service {
         keyring,
         bodies: BodyReader::new(server.config(), RANDOMNESS_REQUEST, MAX_BATCH * ELEMENT_LEN),
         workers: Workers::new(QUEUE_PER_THREAD).map_err(KeyringError::Threads)?,
-        allowances: limit.per_minute.map(RateLimit::new),
-        limit,
-        proxy_warning: Once::new(),
+        limiter: Limiter::new(access.limit),
+        tokens: access.tokens,
         metrics: Metrics::default(),
     });
     let routes = Router::new()
@@ -106,43 +94,37 @@ async fn evaluate(
     epoch: Result<Path<Epoch>, PathRejection>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    let address = service.client_address(&request);
+    let (payer, token) =
+        (service.limiter.payer(&request), request.headers().get(header::AUTHORIZATION).cloned());
     let body = service.bodies.read(request).await?;
     let Path(epoch) =
         epoch.map_err(|_| Problem::new(Refusal::Malformed, "the epoch must be a number"))?;
     let malformed = |error| Problem::new(Refusal::Malformed, error);
     let elements = voprf::element_count(body.as_ref()).map_err(malformed)? as u32;
     let key = service.keyring.key(epoch)?;
-    if let (Some(allowances), Some(address)) = (&service.allowances, address?) {
-        allowances.spend(address, elements)?;
+    service.limiter.charge(payer?, elements)?;
+    if let Some((redeemer, spent)) = &service.tokens {
+        let (own, layers) = (service.clone(), redeemer.task().layout().layers());
+        if elements as usize > layers {
+            return Err(Problem::new(
+                Refusal::TooLarge,
+                format!("a token pays for {layers} element(s)"),
+            ));
+        }
+        let message = body.as_ref().to_vec();
+        let check = move || {
+            own.tokens.as_ref().map(|(redeemer, _)| {
+                redeemer.check(token.as_ref().map(|t| t.as_bytes()), epoch, &message)
+            })
+        };
+        if let Some(token) = service.workers.run(1, check).await? {
+            spent.spend(token?).await?;
+        }
     }
     let job = move || key.evaluate(body.as_ref(), &mut rand::rng()).map_err(malformed);
     let response = service.workers.run(elements + PROOF_COST, job).await??;
     service.metrics.elements.inc_by(elements.into());
     Ok(([(header::CONTENT_TYPE, RANDOMNESS_RESPONSE)], response))
-}
-
-impl Service {
-    /// `None` for a client that is not limited.
-    fn client_address(&self, request: &Request) -> Result<Option<IpAddr>, Problem> {
-        let Some(name) = &self.limit.address_header else {
-            if !self.limit.include_loopback && request.headers().contains_key("x-forwarded-for") {
-                self.proxy_warning.call_once(|| tracing::warn!("requests come through a proxy; without --address-header, clients are not limited one by one"));
-            }
-            let address = request.extensions().get().map(|&Peer(address)| address);
-            return Ok(
-                address.filter(|a| self.limit.include_loopback || !a.to_canonical().is_loopback())
-            );
-        };
-        // The proxy appends; anything earlier is the client's own claim.
-        let last = request.headers().get_all(name).iter().next_back();
-        let address =
-            last.and_then(|value| value.to_str().ok()?.rsplit(',').next()?.trim().parse().ok());
-        let missing = || {
-            Problem::new(Refusal::Malformed, format!("the proxy must put an address in `{name}`"))
-        };
-        address.map(Some).ok_or_else(missing)
-    }
 }
 
 async fn keep_time(service: Arc<Service>) -> KeyringError {

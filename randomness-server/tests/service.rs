@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use randomness_server::{AddressLimit, KeyFileError, Keyring, KeyringError, Schedule};
+use randomness_server::{Access, KeyFileError, Keyring, KeyringError, Schedule};
 use star_client::{EpochKeys, Error, PendingReport, Transport};
 use star_protocol::http::{EpochInfo, Refusal};
 use star_protocol::pin::Pin;
@@ -12,7 +12,7 @@ use star_protocol::report::Report;
 use star_protocol::{
     Epoch, EpochLength, LayerSpec, Measurement, RandomnessSpec, Task, TaskSpec, Threshold, voprf,
 };
-use star_service::{Clock, Config, Server};
+use star_service::{AddressLimit, Clock, Config, Server};
 use tokio::task::JoinHandle;
 
 const DAY: EpochLength = EpochLength::DAY;
@@ -38,13 +38,14 @@ struct Running {
 
 async fn start_limited(keyring: Keyring, limit: AddressLimit) -> Running {
     let server = Server::bind(Config::new(([127, 0, 0, 1], 0).into())).await.unwrap();
-    let url = server.url();
+    let (url, mut access) = (server.url(), Access::default());
+    access.limit = limit;
     Running {
         url,
         stopped: tokio::spawn(randomness_server::serve(
             server,
             keyring,
-            limit,
+            access,
             std::future::pending(),
         )),
     }
@@ -83,7 +84,7 @@ async fn report(task: &Task, now: SystemTime) -> Result<(u32, [u8; 32]), Error> 
 }
 
 async fn refusal(task: &Task, epoch: u32, request: &[u8]) -> Option<Refusal> {
-    match Transport::new(task).unwrap().evaluate(Epoch(epoch), &[request]).await {
+    match Transport::new(task).unwrap().evaluate(0, Epoch(epoch), request, None).await {
         Ok(_) => None,
         Err(Error::Http(error)) => Some(error.refusal().unwrap()),
         Err(error) => panic!("{error}"),

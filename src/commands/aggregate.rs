@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<()> {
     args.threads.apply()?;
     // Opened first, so that a bad path is found before the work and not after it.
     let out = args.presentation.open()?;
-    let aux_out = args.aux_out.as_deref().map(Output::open_private).transpose()?;
+    let mut aux_out = args.aux_out.as_deref().map(Output::open_private).transpose()?;
 
     let (memory, spill_folder) = args.memory.resolve()?;
     let aggregator = Aggregator::new(&task)
@@ -96,11 +96,13 @@ pub fn run(args: Args) -> Result<()> {
         top: args.presentation.top(),
     };
 
-    if let (Some(out), Some(path)) = (aux_out, &args.aux_out) {
+    if let (Some(out), Some(path)) = (&mut aux_out, &args.aux_out) {
         output::write_aux(out, path, &findings)?;
     }
     let kept = !out.is_terminal();
     args.presentation.write(out, &findings)?;
+    // Last, so that a failure leaves neither file.
+    aux_out.map(Output::commit).transpose()?;
     // Only now may these epochs be purged, and not after a mere look at a terminal.
     if let Some(store) = store.as_mut().filter(|_| kept) {
         sealed.iter().try_for_each(|status| store.mark_aggregated(status.epoch))?;
@@ -126,6 +128,13 @@ fn from_store(
     let purged = epochs.iter().filter(|status| status.state == EpochState::Purged).count();
     if purged > 0 && only.is_none() {
         terminal::note(format_args!("leaving out {}", counted(purged as u64, "purged epoch")));
+    }
+    for status in epochs.extract_if(.., |status| status.state == EpochState::Lost && only.is_none())
+    {
+        terminal::warn(format_args!(
+            "leaving out epoch {}: some of it expired before it was aggregated",
+            status.epoch
+        ));
     }
     // Asking for a purged epoch by number is an error, which reading it gives.
     epochs.retain(|status| {

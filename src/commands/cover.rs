@@ -2,17 +2,22 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
+use star_client::Transport;
 use star_protocol::keys::{Coins, LayerKey};
 use star_protocol::report::{Header, ReportId};
-use star_protocol::{Epoch, Measurement, SendWhen, Task};
+use star_protocol::token::Purpose;
+use star_protocol::voprf::MAX_BATCH;
+use star_protocol::{Epoch, IssuerSpec, Measurement, SendWhen, Task};
 use star_service::rfc3339;
 
-use crate::args::{self, Trust, usage};
+use crate::args::{self, LoginFile, Trust, usage};
+use crate::devices::Tokens;
 use crate::files::{self, Output, TaskPath};
+use crate::simulation::patiently;
 use crate::terminal::{self, counted};
 use crate::upload::Uploader;
 
@@ -35,6 +40,8 @@ pub struct Args {
     /// The epoch to cover [default: the next whose reports arrive; with --out or --now, the current one]
     #[arg(long, value_name = "E", value_parser = args::epoch)]
     epoch: Option<Epoch>,
+    #[command(flatten)]
+    login: LoginFile,
     #[command(flatten)]
     trust: Trust,
 }
@@ -93,8 +100,14 @@ pub fn run(args: Args) -> Result<()> {
     };
     let runtime = tokio::runtime::Runtime::new()?;
     let transport = args.out.is_none().then(|| args.trust.transport(&task)).transpose()?;
+    let mut tokens = None;
+    if let Some((transport, issuer)) = transport.as_ref().zip(spec.tokens.as_ref()) {
+        let count = cover.most_reports(spec.threshold) as usize;
+        tokens =
+            Some(runtime.block_on(stock(transport, issuer, &args.login, epoch, count))?.into());
+    }
     let mut uploader =
-        transport.map(|transport| Uploader::new(transport, runtime.handle().clone(), 8, 1));
+        transport.map(|transport| Uploader::new(transport, tokens, runtime.handle().clone(), 8, 1));
     let mut sent = 0;
     while let Some(due) = times.get(sent) {
         std::thread::sleep(
@@ -121,6 +134,28 @@ pub fn run(args: Args) -> Result<()> {
         counted(expected, "report")
     ));
     Ok(())
+}
+
+/// Always as many as cover can need, since the token server would otherwise learn the noise.
+async fn stock(
+    transport: &Transport,
+    issuer: &IssuerSpec,
+    login: &LoginFile,
+    epoch: Epoch,
+    count: usize,
+) -> Result<Tokens> {
+    let login =
+        login.read().map_err(|problem| usage(format!("the task needs tokens: {problem}")))?;
+    let (key, mut tokens) =
+        (patiently(|| transport.token_key(Purpose::Report, issuer, epoch)).await?, Vec::new());
+    while tokens.len() < count {
+        let (seed, count) = (rand::random(), MAX_BATCH.min(count - tokens.len()));
+        let fetched = patiently(|| transport.tokens(issuer, &key, &login, &seed, count)).await;
+        tokens.extend(
+            fetched.context("cover runs once an epoch, as the token server's --cover-device")?,
+        );
+    }
+    Ok(Tokens::Stock(tokens.into()))
 }
 
 /// When real clients' reports of this epoch are due.

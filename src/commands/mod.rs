@@ -8,6 +8,7 @@ pub mod demo;
 pub mod init;
 pub mod inspect;
 pub mod keygen;
+pub mod login;
 pub mod manual;
 pub mod plan;
 pub mod report;

@@ -7,7 +7,7 @@ use star_client::{Flushed, Outcome, blocking};
 use star_protocol::{Measurement, Task};
 use star_service::rfc3339;
 
-use crate::args::{Trust, usage};
+use crate::args::{LoginFile, Trust, usage};
 use crate::files::TaskPath;
 use crate::terminal::{self, counted};
 
@@ -40,13 +40,16 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["values", "aux", "flush", "wait"])]
     on: bool,
     #[command(flatten)]
+    login: LoginFile,
+    #[command(flatten)]
     trust: Trust,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let task = args.task.load()?;
     let client = star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
-    let client = blocking::Client::from(client);
+    let login = args.login.clone();
+    let client = blocking::Client::from(client).with_login(move |_| login.read());
     if args.on || args.off {
         let discarded = counted(client.set_enabled(args.on)? as u64, "waiting report");
         terminal::say(if args.on {
@@ -58,12 +61,19 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let measurements = measurements(&args, &task)?;
+    // Tokens come with a flush, as they would at an application's start.
+    let earlier =
+        if task.spec().issuers().next().is_some() { client.flush()? } else { Flushed::default() };
     let sealed = measurements.iter().try_for_each(|values| {
         terminal::say(match client.report(values, args.aux.as_bytes())? {
             Outcome::Queued { epoch, .. } => format!("Sealed a report for epoch {epoch}."),
             Outcome::NotSampled => {
                 "Not reported: this client is not in this epoch's sample.".into()
             }
+            Outcome::NoToken => match &earlier.failure {
+                Some(error) => bail!("not reported, for lack of a token: {error}"),
+                None => bail!("not reported: there is no token for this epoch yet, or none left"),
+            },
             Outcome::Off => "Not reported: reporting is off. --on switches it on.".into(),
             _ => format!(
                 "Not reported: the task allows {} an epoch.",
@@ -73,7 +83,14 @@ pub fn run(args: Args) -> Result<()> {
         anyhow::Ok(())
     });
     // Older reports can go even when the randomness server is down.
-    describe(if args.wait && sealed.is_ok() { client.drain()? } else { client.flush()? });
+    let mut flushed = if args.wait && sealed.is_ok() { client.drain()? } else { client.flush()? };
+    (flushed.sent, flushed.expired) =
+        (flushed.sent + earlier.sent, flushed.expired + earlier.expired);
+    flushed.failure = flushed
+        .failure
+        .or(earlier.failure)
+        .filter(|error| sealed.is_ok() || !matches!(error, star_client::Error::Login(_)));
+    describe(flushed);
     sealed
 }
 
@@ -131,7 +148,7 @@ fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
 
 fn describe(flushed: Flushed) {
     if let Some(error) = flushed.failure {
-        terminal::warn(format_args!("an upload failed: {error}"));
+        terminal::warn(format_args!("this will be tried again: {error}"));
     }
     if flushed.expired > 0 {
         terminal::warn(format_args!(

@@ -125,21 +125,31 @@ impl<'a> Source<'a> {
 
     /// The name of the first column that does not hold counts.
     pub fn first_column(&self) -> Result<String> {
+        self.other_columns(&[]).into_iter().next().ok_or_else(|| anyhow!("{}: its first row is not clearly a header; name the columns to report with --layers, and add --no-header if it has none", self.name))
+    }
+
+    /// The names of the columns that do not hold counts, and are not among `taken`.
+    pub fn other_columns(&self, taken: &[&str]) -> Vec<String> {
         let Options { columns, count_column, no_header, separator, .. } = self.options;
         let names = match json::Form::of(&self.sample).filter(|_| separator.is_none()) {
-            _ if *no_header => vec!["value".into()],
+            _ if *no_header => Vec::from_iter(taken.is_empty().then(|| "value".into())),
             _ if !columns.is_empty() => columns.clone(),
             Some(form) => form.first_keys(&self.sample),
             None => header::plain_header(&self.sample, *separator).unwrap_or_default(),
         };
-        let is_count = |name: &str| {
-            count_column.as_deref().is_some_and(|count| header::same_name(count, name))
+        let is_taken = |name: &str| {
+            taken
+                .iter()
+                .copied()
+                .chain(count_column.as_deref())
+                .any(|taken| header::same_name(taken, name))
         };
-        let first =
-            names.iter().map(|name| name.trim()).find(|name| !name.is_empty() && !is_count(name));
-        first
+        names
+            .iter()
+            .map(|name| name.trim())
+            .filter(|name| !name.is_empty() && !is_taken(name))
             .map(String::from)
-            .ok_or_else(|| anyhow!("{}: its first row is not clearly a header; name the columns to report with --layers, and add --no-header if it has none", self.name))
+            .collect()
     }
 
     /// Calls `take` for each row, with the cells of the columns named `layers` and `aux`.

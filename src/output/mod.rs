@@ -178,11 +178,12 @@ impl Presentation {
 }
 
 /// One record for each report that was counted in the last layer.
-pub fn write_aux(out: Output, path: &Path, findings: &Findings) -> Result<()> {
-    out.finish(|out| match by_extension(path) {
+pub fn write_aux(out: &mut Output, path: &Path, findings: &Findings) -> Result<()> {
+    out.write(|out| match by_extension(path) {
         Some(Format::Csv) => csv::write_aux(out, findings),
         _ => json::write_aux(out, findings),
-    })
+    })?;
+    out.write(|out| out.flush())
 }
 
 /// The format that a file's extension names.

@@ -1,3 +1,4 @@
+use star_protocol::http::Refusal;
 use star_protocol::{Epoch, voprf};
 
 /// Why no report was made. It never holds a measurement.
@@ -43,6 +44,9 @@ pub enum Error {
         /// What was wrong.
         cause: voprf::Error,
     },
+    /// The application gave no login for a token server.
+    #[error("the task needs tokens, but there is no login: {0}")]
+    Login(String),
     /// A measurement does not fit the task.
     #[error(transparent)]
     Measurement(#[from] star_protocol::MeasurementError),
@@ -50,11 +54,11 @@ pub enum Error {
     #[error("{0}")]
     Misuse(&'static str),
     /// A request failed or was refused.
-    #[cfg(feature = "http")]
+    #[cfg(feature = "host")]
     #[error(transparent)]
     Http(#[from] crate::HttpError),
     /// The outbox cannot be read or written.
-    #[cfg(feature = "http")]
+    #[cfg(feature = "host")]
     #[error(transparent)]
     Outbox(#[from] crate::OutboxError),
     /// The blocking client could not start its thread.
@@ -63,17 +67,60 @@ pub enum Error {
     Runtime(std::io::Error),
 }
 
+/// The kinds of [`Error`], which the bindings' error codes are.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call is wrong.
+    Usage,
+    /// The measurement does not fit the task.
+    Measurement,
+    /// A server could not be reached, or refused.
+    Network,
+    /// A server's key, proof or epoch is not what the task and the clock require.
+    Verification,
+    /// The outbox cannot be read or written.
+    Outbox,
+    /// The task needs tokens, and there is no login.
+    Login,
+}
+
+impl ErrorKind {
+    /// The name in lower case.
+    pub fn name(self) -> &'static str {
+        ["usage", "measurement", "network", "verification", "outbox", "login"][self as usize]
+    }
+}
+
 impl Error {
+    /// What sort of error it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Misuse(_) => ErrorKind::Usage,
+            Self::Measurement(_) => ErrorKind::Measurement,
+            Self::Login(_) => ErrorKind::Login,
+            #[cfg(feature = "host")]
+            Self::Http(_) => ErrorKind::Network,
+            #[cfg(feature = "http")]
+            Self::Runtime(_) => ErrorKind::Network,
+            #[cfg(feature = "host")]
+            Self::Outbox(_) => ErrorKind::Outbox,
+            _ => ErrorKind::Verification,
+        }
+    }
+
     /// Whether an epoch ended part-way, so that starting again with fresh keys should work.
     pub fn is_epoch_change(&self) -> bool {
+        matches!(self, Self::EpochsDiffer)
+            || matches!(self.refusal(), Some(Refusal::EpochErased | Refusal::EpochNotStarted))
+    }
+
+    /// The typed reason, if a star server gave one.
+    pub fn refusal(&self) -> Option<Refusal> {
         match self {
-            Self::EpochsDiffer => true,
-            #[cfg(feature = "http")]
-            Self::Http(error) => {
-                use star_protocol::http::Refusal::{EpochErased, EpochNotStarted};
-                matches!(error.refusal(), Some(EpochErased | EpochNotStarted))
-            }
-            _ => false,
+            #[cfg(feature = "host")]
+            Self::Http(error) => error.refusal(),
+            _ => None,
         }
     }
 }

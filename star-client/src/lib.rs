@@ -1,7 +1,8 @@
 //! The STAR client: a measurement in, a report out.
 //!
 //! Applications use `Client` or `blocking::Client`, from the `http` feature (default). They keep
-//! reports in a durable outbox, and send each when it is safe to.
+//! reports in a durable outbox, and send each when it is safe to. The `host` feature is the same
+//! client on any other HTTP and storage.
 //!
 //! The core does no I/O and runs in constant time. [`EpochKeys`] checks the randomness servers'
 //! keys against the task's pins, and [`PendingReport`] turns their answers into a report:
@@ -32,24 +33,18 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "http")]
-pub mod blocking;
-#[cfg(feature = "http")]
-mod client;
 mod coins;
 mod error;
+#[cfg(feature = "host")]
+pub mod host;
 #[cfg(feature = "http")]
-mod outbox;
+mod native;
 mod report;
-#[cfg(feature = "http")]
-mod transport;
 
-#[cfg(feature = "http")]
-pub use client::{Client, Flushed, Outcome};
 pub use coins::{CoinsRequest, EpochKeys};
-pub use error::Error;
+pub use error::{Error, ErrorKind};
+#[cfg(feature = "host")]
+pub use host::{Flushed, HttpError, OutboxError, OutboxErrorKind, Outcome};
 #[cfg(feature = "http")]
-pub use outbox::{OutboxError, OutboxErrorKind};
+pub use native::{Client, Network, Transport, blocking};
 pub use report::{PendingReport, seal_with_coins};
-#[cfg(feature = "http")]
-pub use transport::{HttpError, Transport};

@@ -56,11 +56,18 @@ pub fn seal_with_coins(
     coins: &[Coins],
     rng: &mut (impl CryptoRng + ?Sized),
 ) -> Result<Vec<u8>, Error> {
-    let task = measurement.task();
+    seal(measurement, Header { epoch, id: ReportId::random(rng) }, coins)
+}
+
+pub(crate) fn seal(
+    measurement: &Measurement,
+    header: Header,
+    coins: &[Coins],
+) -> Result<Vec<u8>, Error> {
+    let (task, epoch) = (measurement.task(), header.epoch);
     if coins.len() != task.layout().layers() {
         return Err(Error::Misuse("give the coins of each layer"));
     }
-    let header = Header { epoch, id: ReportId::random(rng) };
     let mut layer: Option<Zeroizing<Vec<u8>>> = None;
     for (prefix, coins) in measurement.prefixes().zip(coins).rev() {
         let key = LayerKey::new(task, epoch, prefix, coins);

@@ -13,6 +13,18 @@ pub(crate) const EPOCH_KEY: &str = "star/v1/epoch-key";
 pub(crate) const NEXT_SEED: &str = "star/v1/next-seed";
 pub(crate) const PIN_LEAF: &str = "star/v1/pin-leaf";
 pub(crate) const PIN_NODE: &str = "star/v1/pin-node";
+pub(crate) const MASTER_SCALAR: &str = "star/v1/master-scalar";
+pub(crate) const MASTER_BASE: &str = "star/v1/master-base";
+pub(crate) const MASTER_KEY: &str = "star/v1/master-key";
+pub(crate) const KEY_NONCE: &str = "star/v1/key-nonce";
+pub(crate) const KEY_CHALLENGE: &str = "star/v1/key-challenge";
+pub(crate) const KEY_WEIGHTS: &str = "star/v1/key-weights";
+pub(crate) const KEY_WEIGHT: &str = "star/v1/key-weight";
+pub(crate) const ATTRIBUTE: &str = "star/v1/attribute";
+pub(crate) const TOKEN_NONCE: &str = "star/v1/token-nonce";
+pub(crate) const TOKEN_BLIND: &str = "star/v1/token-blind";
+pub(crate) const TOKEN_INPUT: &str = "star/v1/token-input";
+pub(crate) const TOKEN_MAC_KEY: &str = "star/v1/token-mac-key";
 
 /// Hashes the label and then each part, each after its length in four bytes.
 pub(crate) fn framed<D: Digest>(label: &str, parts: &[&[u8]]) -> Output<D> {

@@ -11,6 +11,21 @@ pub const RANDOMNESS_RESPONSE: &str = "application/star-randomness-response";
 /// The media type of reports laid end to end.
 pub const REPORTS: &str = "application/octet-stream";
 
+/// The media type of a token server's master public key, and the proof of an epoch's key.
+pub const TOKEN_KEY: &str = "application/star-token-key";
+/// The media type of blinded tokens.
+pub const TOKEN_REQUEST: &str = "application/star-token-request";
+/// The media type of evaluated tokens and their proof.
+pub const TOKEN_RESPONSE: &str = "application/star-token-response";
+/// The media type of an encapsulated request.
+pub const OHTTP_REQUEST: &str = "message/ohttp-req";
+/// The media type of an encapsulated response.
+pub const OHTTP_RESPONSE: &str = "message/ohttp-res";
+/// The media type of a gateway's key configurations.
+pub const OHTTP_KEYS: &str = "application/ohttp-keys";
+/// Where a collector is a gateway, as in RFC 9540.
+pub const GATEWAY_PATH: &str = "/.well-known/ohttp-gateway";
+
 /// The answer to `GET /v1/epoch`. Nothing in it is trusted until it is checked against a pin.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -45,6 +60,10 @@ macro_rules! refusals {
         impl Refusal {
             /// The stable URI.
             pub fn type_uri(self) -> &'static str {
+                if self == Self::GatewayKey {
+                    // RFC 9458, section 5.3.
+                    return "https://iana.org/assignments/http-problem-types#ohttp-key";
+                }
                 match self { $(Self::$variant => concat!("urn:star:problem:", $name),)* }
             }
 
@@ -69,6 +88,14 @@ macro_rules! refusals {
 refusals! {
     Malformed = 400, "malformed", "The request cannot be decoded";
     OtherTask = 400, "other-task", "The report belongs to another task";
+    GatewayKey = 400, "ohttp-key", "The request is not for a key of this gateway";
+    TokenRequired = 401, "token-required", "The request needs a token";
+    LoginRefused = 401, "login-refused", "The login is missing or not accepted";
+    TokenInvalid = 403, "token-invalid", "The token is not valid";
+    TokenPurpose = 403, "token-purpose", "The token is for another purpose";
+    TokenEpoch = 403, "token-epoch", "The token is for another epoch";
+    TokenSpent = 403, "token-spent", "The token has been spent";
+    QuotaExhausted = 403, "quota-exhausted", "The device has had its tokens";
     NotFound = 404, "not-found", "There is no such route";
     MethodNotAllowed = 405, "method-not-allowed", "The route does not take this method";
     Timeout = 408, "timeout", "The request took too long to arrive";
@@ -79,7 +106,8 @@ refusals! {
     MediaType = 415, "media-type", "The request has the wrong Content-Type";
     RateLimited = 429, "rate-limited", "This address has made too many requests";
     Internal = 500, "internal", "The server failed";
+    GatewayUnreachable = 502, "gateway-unreachable", "The relay got no answer from its gateway";
     Overloaded = 503, "overloaded", "The server is too busy";
     NoKey = 503, "no-key", "The server has no key for the current epoch";
-    Storage = 503, "storage", "The reports could not be stored";
+    Storage = 503, "storage", "The store has failed";
 }

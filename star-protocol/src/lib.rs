@@ -33,6 +33,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod attribute;
 mod epoch;
 mod hash;
 pub mod http;
@@ -42,11 +43,15 @@ pub mod pin;
 pub mod privacy;
 pub mod report;
 mod task;
+pub mod token;
 pub mod voprf;
 
 pub use epoch::{Epoch, EpochLength};
 pub use measurement::{Measurement, MeasurementError, Prefix};
-pub use task::{CurveName, LayerSpec, RandomnessSpec, SendWhen, Task, TaskError, TaskSpec};
+pub use task::{
+    CurveName, GatewayConfig, InvalidGatewayConfig, IssuerSpec, LayerSpec, RandomnessSpec,
+    RelaySpec, SendWhen, Task, TaskError, TaskSpec,
+};
 pub use vss::{Scheme, Threshold};
 
 /// Implements `Debug` without the fields, for types that hold secrets or measurements.

@@ -108,6 +108,11 @@ impl Cover {
         self.centre
     }
 
+    /// The most reports that cover can have for one epoch.
+    pub fn most_reports(self, threshold: crate::Threshold) -> u64 {
+        u64::from(self.centre) * (threshold.get() * (threshold.get() - 1)) as u64
+    }
+
     /// The probability of drawing `groups`.
     pub fn probability(self, groups: u32) -> f64 {
         let (ratio, distance) = (f64::from(self.ratio) / SCALE, groups.abs_diff(self.centre));

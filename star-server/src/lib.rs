@@ -37,7 +37,7 @@ mod store;
 
 pub use aggregator::{AggregateError, Aggregator, Input, Ledger, Results, Row};
 #[cfg(feature = "collector")]
-pub use collector::Collector;
+pub use collector::{Collector, CollectorError, GatewayKey, Keys};
 #[cfg(feature = "kafka")]
 pub use store::Worker;
 #[cfg(feature = "collector")]

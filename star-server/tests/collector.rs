@@ -34,7 +34,6 @@ fn trial(threshold: usize, scheme: Scheme) -> Trial {
 }
 
 fn execute(store: &str, sql: &str) {
-    #[cfg(feature = "postgres")]
     if store.starts_with("postgres://") {
         return postgres::Client::connect(store, postgres::NoTls)
             .unwrap()
@@ -71,7 +70,7 @@ impl Fixture {
             self.runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into()))).unwrap();
         let mut spec = self.trial.task().spec().clone();
         spec.collector = Some(server.url());
-        let mut collector = Collector::new(self.open());
+        let mut collector = Collector::new(self.open()).unwrap();
         (collector.clock, collector.retention) = (self.clock.clone(), retention);
         self.runtime.spawn(collector.serve(server, std::future::pending()));
         Transport::new(&Task::new(spec).unwrap()).unwrap()
@@ -316,7 +315,7 @@ fn a_missing_store_another_tasks_and_a_newer_schema_are_refused() {
         Store::open_or_create(&location, other.task()).unwrap_err().kind,
         StoreErrorKind::OtherTask(_)
     ));
-    execute(&fixture.store, "UPDATE star_meta SET version = 2");
+    execute(&fixture.store, "UPDATE star_versions SET version = 2");
     assert!(matches!(
         Store::open_or_create(&location, fixture.trial.task()).unwrap_err().kind,
         StoreErrorKind::Version(2)

@@ -36,13 +36,10 @@ impl BodyReader {
 
     /// Reads the body, or says why not.
     pub async fn read(&self, request: Request) -> Result<Body, Problem> {
-        let sent =
-            request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let essence = sent.and_then(|sent| sent.split(';').next()).unwrap_or_default();
-        if !essence.trim().eq_ignore_ascii_case(self.media_type) {
-            let fix = format!("send `Content-Type: {}`", self.media_type);
-            return Err(Problem::new(Refusal::MediaType, fix));
-        }
+        expect_media_type(
+            request.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes()),
+            self.media_type,
+        )?;
         let reading = tokio::time::timeout(self.timeout, self.collect(request.into_body()));
         reading.await.unwrap_or_else(|_| {
             let fix = format!("send the whole body within {} s", self.timeout.as_secs_f64());
@@ -74,6 +71,22 @@ impl BodyReader {
             body.bytes.extend_from_slice(data);
         }
         Ok(body)
+    }
+}
+
+/// Refuses a `Content-Type` of any other media type.
+pub fn expect_media_type(sent: Option<&[u8]>, expected: &str) -> Result<(), Problem> {
+    let essence = sent.and_then(|sent| sent.split(|&byte| byte == b';').next()).unwrap_or_default();
+    let is_expected = essence.trim_ascii().eq_ignore_ascii_case(expected.as_bytes());
+    is_expected
+        .then_some(())
+        .ok_or_else(|| Problem::new(Refusal::MediaType, format!("send `Content-Type: {expected}`")))
+}
+
+impl Body {
+    /// Swaps the bytes for what was inside them, and keeps their charge.
+    pub fn replace(&mut self, content: &[u8]) {
+        content.clone_into(&mut self.bytes);
     }
 }
 

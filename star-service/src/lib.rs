@@ -17,9 +17,11 @@
 
 #![forbid(unsafe_code)]
 
+mod address_limit;
 mod body;
 mod clock;
 mod connection;
+mod key_file;
 mod metrics;
 mod problem;
 mod rate_limit;
@@ -27,11 +29,12 @@ mod server;
 mod tls;
 mod workers;
 
-pub use body::{Body, BodyReader};
+pub use address_limit::{AddressLimit, Limiter};
+pub use body::{Body, BodyReader, expect_media_type};
 pub use clock::{Clock, rfc3339};
 pub use connection::Peer;
+pub use key_file::{KeyError, KeyFile};
 pub use problem::Problem;
 pub use prometheus_client::registry::Registry;
-pub use rate_limit::RateLimit;
 pub use server::{Config, Error, Server, termination};
 pub use workers::Workers;

@@ -43,6 +43,16 @@ impl IntoResponse for Problem {
             StatusCode::from_u16(refusal.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         let mut response = (status, content_type, document.to_string()).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            let scheme = if refusal == Refusal::TokenRequired {
+                star_protocol::token::SCHEME
+            } else {
+                "Bearer"
+            };
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(scheme));
+        }
         if let Some(delay) = retry_after {
             let seconds = (delay.as_secs_f64().ceil() as u64).max(1);
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(seconds));

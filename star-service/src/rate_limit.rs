@@ -16,7 +16,7 @@ const MINUTE: u64 = 60_000_000_000;
 ///
 /// It is the generic cell rate algorithm, in a table indexed by a keyed hash. An IPv6 client is
 /// its /64, since it can pick any address in that.
-pub struct RateLimit {
+pub(crate) struct RateLimit {
     per_minute: NonZero<u32>,
     start: Instant,
     hasher: RandomState,
@@ -26,13 +26,13 @@ pub struct RateLimit {
 
 impl RateLimit {
     /// An idle address may spend a whole minute's units at once.
-    pub fn new(per_minute: NonZero<u32>) -> Self {
+    pub(crate) fn new(per_minute: NonZero<u32>) -> Self {
         let rested_at = (0..SLOTS).map(|_| AtomicU64::new(0)).collect();
         Self { per_minute, start: Instant::now(), hasher: RandomState::new(), rested_at }
     }
 
     /// Spends `units` of the address's allowance, or says how long to wait.
-    pub fn spend(&self, address: IpAddr, units: u32) -> Result<(), Problem> {
+    pub(crate) fn spend(&self, address: IpAddr, units: u32) -> Result<(), Problem> {
         let limit = format!("the limit is {} a minute", self.per_minute);
         if units > self.per_minute.get() {
             return Err(Problem::new(Refusal::TooLarge, format!("{limit}; send fewer at once")));

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{HeaderValue, Method, header};
 use axum::routing::get;
 use star_protocol::http::Refusal;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
+use tower_http::cors::CorsLayer;
 
 use crate::connection::Site;
 use crate::metrics::{self, Metrics};
@@ -30,6 +32,8 @@ pub struct Config {
     pub request_timeout: Duration,
     /// The most bytes of request bodies held at once.
     pub body_memory: usize,
+    /// The origins whose pages may make requests, as browsers write them.
+    pub allowed_origins: Vec<HeaderValue>,
 }
 
 impl Config {
@@ -42,6 +46,7 @@ impl Config {
             max_connections: 1024,
             request_timeout: Duration::from_secs(10),
             body_memory: 64 << 20,
+            allowed_origins: Vec::new(),
         }
     }
 }
@@ -106,7 +111,8 @@ impl Server {
     ) -> T {
         let metrics = Arc::new(Metrics::new());
         metrics.register(&mut registry);
-        let scrape = metrics::route(registry);
+        let (scrape, routes) =
+            (metrics::route(registry), allow(routes, &self.config.allowed_origins));
         let (stopping, stopped) = watch::channel(());
         let serve = |listener, routes, tls, metrics| {
             let site = Site::new(&self.config, complete(routes), tls, metrics);
@@ -166,13 +172,29 @@ fn listen(address: &mut SocketAddr) -> Result<TcpListener, Error> {
     open().map_err(|cause| Error::Listen { address: wanted, cause })
 }
 
+/// Credentials are never allowed, so a browser sends no cookie.
+fn allow(routes: Router, origins: &[HeaderValue]) -> Router {
+    if origins.is_empty() {
+        return routes;
+    }
+    let cors = CorsLayer::new()
+        .allow_origin(origins.to_vec())
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers([header::CONTENT_TYPE, header::AUTHORIZATION])
+        .expose_headers([header::RETRY_AFTER])
+        .max_age(Duration::from_secs(7200));
+    routes.method_not_allowed_fallback(wrong_method).layer(cors)
+}
+
+async fn wrong_method() -> Problem {
+    Problem::new(Refusal::MethodNotAllowed, "see the Allow header")
+}
+
 fn complete(routes: Router) -> Router {
     routes
         .route("/healthz", get(|| async { "ok\n" }))
         .fallback(|| async {
             Problem::new(Refusal::NotFound, "check the path, and the server's role")
         })
-        .method_not_allowed_fallback(|| async {
-            Problem::new(Refusal::MethodNotAllowed, "see the Allow header")
-        })
+        .method_not_allowed_fallback(wrong_method)
 }

@@ -13,6 +13,11 @@ pub trait Randomness: Sync {
     /// The servers' verified keys for the epoch that clients should report in now.
     fn keys(&self) -> Result<EpochKeys, star_client::Error>;
 
+    /// The most elements in one request.
+    fn largest_request(&self) -> usize {
+        star_protocol::voprf::MAX_BATCH
+    }
+
     /// Each server's answer to its request.
     fn evaluate(
         &self,

@@ -202,6 +202,12 @@ pub(crate) fn fetch_coins(
     keys: &EpochKeys,
     prefixes: &[Prefix],
 ) -> Result<Vec<Coins>, star_client::Error> {
-    let request = CoinsRequest::new(keys, prefixes, &mut rand::rng())?;
-    request.finish(&randomness.evaluate(keys.epoch(), &request.requests().collect::<Vec<_>>())?)
+    let mut coins = Vec::with_capacity(prefixes.len());
+    for prefixes in prefixes.chunks(randomness.largest_request()) {
+        let request = CoinsRequest::new(keys, prefixes, &mut rand::rng())?;
+        coins.extend(request.finish(
+            &randomness.evaluate(keys.epoch(), &request.requests().collect::<Vec<_>>())?,
+        )?);
+    }
+    Ok(coins)
 }

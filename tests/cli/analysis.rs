@@ -139,3 +139,23 @@ fn a_private_task_samples_its_clients_estimates_their_number_and_is_covered() {
     sandbox.fails(&format!("{init} a --aux-bytes 1"), 2, &["no auxiliary data"]);
     sandbox.fails("init u --layers a --epsilon 0 --delta 1e-8", 2, &["epsilon from 0.01"]);
 }
+
+#[test]
+fn plan_warns_of_columns_that_would_identify_clients() {
+    let sandbox = Sandbox::new();
+    let rows: String =
+        (0..6000).map(|n| format!("u{},c{},os{},{}\n", n / 2, n % 3, n / 2 % 4, n / 2)).collect();
+    sandbox.write("in.csv", format!("user,crash,system,serial\n{rows}"));
+    let ran = sandbox.ok("plan in.csv --layers crash --id-column user");
+    assert!(
+        ran.stderr.contains("\"serial\" is too identifying") && !ran.stderr.contains("system"),
+        "{ran:?}"
+    );
+    let columns = &sandbox.json("plan in.csv --layers crash --id-column user")["reidentification"];
+    assert_eq!((&columns[0]["values"], &columns[0]["rare_values"]), (&4.into(), &0.0.into()));
+    assert_eq!(
+        (&columns[1]["unique_values"], &columns[1]["too_identifying"]),
+        (&1.0.into(), &true.into())
+    );
+    sandbox.fails("plan in.csv --layers crash --id-column device", 1, &["device"]);
+}

@@ -51,7 +51,7 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         (format!("{simulate} --out t/randomness.key"), "also used by this command"),
         ("aggregate --task t u --aux-out v".into(), "--aux-bytes"),
         ("aggregate --task t u --out u".into(), "also used by this command"),
-        (format!("{simulate} --out k"), "k is a randomness key"),
+        (format!("{simulate} --out k"), "k is a key"),
         ("demo --no-header".into(), "need an input file"),
         ("demo --layers nothing".into(), "platform, crash, language"),
     ] {

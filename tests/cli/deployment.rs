@@ -24,18 +24,7 @@ impl Deployment {
         let urls = format!(
             "--randomness http://127.0.0.1:{randomness} --collector http://127.0.0.1:{collector}"
         );
-        let mut store = "store".into();
-        if let Ok(server) = std::env::var("STAR_TEST_POSTGRES") {
-            let (database, admin) =
-                (format!("test_{}", rand::random::<u64>()), format!("{server}/postgres"));
-            let created = Ran::of(std::process::Command::new("psql").args([
-                &admin,
-                "-c",
-                &format!("CREATE DATABASE {database}"),
-            ]));
-            assert_eq!(created.code, Some(0), "{}", created.stderr);
-            store = format!("{server}/{database}");
-        }
+        let store = crate::support::database("store");
         Self { sandbox: Sandbox::with_task(&format!("{urls} {flags}")), store, ports }
     }
 

@@ -94,15 +94,21 @@ impl Cluster {
             .collect()
     }
 
-    /// Kafka's own tool for topics.
     fn topics(&self, arguments: &str) {
+        self.tool("TopicCommand", &format!("--topic {} {arguments}", self.topic));
+    }
+
+    /// One of Kafka's own tools.
+    fn tool(&self, name: &str, arguments: &str) {
         let mut command = Command::new("java");
         command.args([
             "-cp",
             &variable("STAR_TEST_KAFKA_JARS"),
-            "org.apache.kafka.tools.TopicCommand",
+            &format!("org.apache.kafka.tools.{name}"),
         ]);
-        command.args(["--bootstrap-server", &variable("STAR_TEST_KAFKA"), "--topic", &self.topic]);
+        command
+            .args(["--bootstrap-server", &variable("STAR_TEST_KAFKA")])
+            .current_dir(self.sandbox.path(""));
         let ran = Ran::of(command.args(arguments.split(' ')).stdin(Stdio::null()));
         assert_eq!(ran.code, Some(0), "{ran:?}");
     }
@@ -290,6 +296,8 @@ fn settings_pass_through_but_never_into_a_message() {
         ("sasl.password=hunter2", "Invalid username or password"),
         ("sasl.pasword=hunter2", "`sasl.pasword`"),
         ("security.protocol=ssl&ssl.ca.location=missing.pem", "ssl.ca.location"),
+        ("security.protocol=hunter2", "`security.protocol`"),
+        ("sasl.password=a&hunter2=b", "%26"),
         ("acks=1", "`acks` cannot be set"),
     ] {
         let ran = cluster.sandbox.run(&format!("status --store {}&{setting}", cluster.store));
@@ -298,4 +306,46 @@ fn settings_pass_through_but_never_into_a_message() {
             "{ran:?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn an_expired_epoch_is_lost_alone_and_a_new_partition_loses_nothing() {
+    let (_shared, mut cluster) = (share_broker(), Cluster::new("--threshold 2 --layers value"));
+    cluster.store = cluster.store.replace("partitions=6", "partitions=1");
+    let (sandbox, store, first) = (&cluster.sandbox, &cluster.store, cluster.first_epoch.0);
+    let (_collector, transport) = cluster.collector();
+    for epoch in [first, first + 1] {
+        sandbox.simulate(&format!("--zipf 10 --values 1 --epoch {epoch} --out r"));
+        eventually("an upload", || {
+            Runtime::new().unwrap().block_on(transport.upload(sandbox.read("r"))).is_ok()
+        });
+    }
+    cluster.shorten_window();
+    let expiry = serde_json::json!({"version": 1, "partitions": [{"topic": cluster.topic, "partition": 0, "offset": 1}]});
+    sandbox.write("expiry.json", expiry.to_string());
+    cluster.tool("DeleteRecordsCommand", "--offset-json-file expiry.json");
+    cluster.topics("--alter --partitions 2");
+
+    sandbox.ok(&format!("worker --task t --store {store} --drain"));
+    assert_eq!(
+        sandbox.json(&format!("aggregate --task t --store {store}")),
+        sandbox.json("aggregate --task t r")
+    );
+    assert_eq!(cluster.states(), ["lost", "aggregated"]);
+    sandbox.fails(&format!("aggregate --task t --store {store} --epoch {first}"), 1, &["expired"]);
+}
+
+#[test]
+#[ignore = "needs scripts/with-kafka"]
+fn tokens_are_spent_once_across_collectors() {
+    let (_shared, cluster) = (share_broker(), Cluster::new("--threshold 2 --layers value"));
+    let mut site = crate::tokens::Site::new("--threshold 2");
+    site.store = cluster.store.clone();
+    site.sandbox.fails(
+        &format!("serve collector --task t --token-key t/tokens.key --store {}", site.store),
+        1,
+        &["--spent-tokens"],
+    );
+    site.race_for_one_token(&format!("--spent-tokens {}", crate::support::database("spent")));
 }

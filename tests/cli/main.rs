@@ -12,8 +12,10 @@ mod operations;
 mod output;
 mod pipeline;
 mod real_data;
+mod relay;
 mod servers;
 mod support;
+mod tokens;
 #[cfg(target_os = "linux")]
 #[expect(dead_code, reason = "only a benchmark reads the CPU time")]
 mod usage;

@@ -39,6 +39,8 @@ fn one_group_larger_than_memory_is_exact_with_its_auxiliary_data() {
     assert_eq!((&ledger["bad_share"], &ledger["duplicate"]), (&10_000.into(), &5_000.into()));
     assert!(sandbox.read("free.csv") == sandbox.read("capped.csv"));
     assert_eq!(sandbox.text("capped.csv").lines().count(), 100_001);
+    sandbox.fails("aggregate --task t r --aux-out left.csv --out /dev/full", 1, &["/dev/full"]);
+    assert!(!sandbox.path("left.csv").exists());
 }
 
 #[test]
@@ -126,4 +128,7 @@ fn spill_files_are_private_and_nameless_and_a_full_disk_leaves_no_result() {
     );
     assert!(ran.code == Some(1) && ran.stderr.contains("cannot spill to spill"), "{ran:?}");
     assert!(!sandbox.path("result").exists());
+    assert!(
+        sandbox.ok("aggregate --task t r --spill-dir /dev/shm").stderr.contains("itself in memory")
+    );
 }

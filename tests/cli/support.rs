@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -188,4 +188,44 @@ pub fn rows(result: &Value) -> Vec<String> {
         format!("{}={}", values.join("/"), row["count"])
     };
     result["revealed"].as_array().unwrap().iter().map(row).collect()
+}
+
+/// A SQLite file with this name or, under `scripts/with-postgres`, a new database.
+pub fn database(name: &str) -> String {
+    let Ok(server) = std::env::var("STAR_TEST_POSTGRES") else { return name.into() };
+    let (database, admin) =
+        (format!("test_{}", rand::random::<u64>()), format!("{server}/postgres"));
+    let created =
+        Ran::of(Command::new("psql").args([&admin, "-c", &format!("CREATE DATABASE {database}")]));
+    assert_eq!(created.code, Some(0), "{}", created.stderr);
+    format!("{server}/{database}")
+}
+
+/// A server's answer to one request: its status, its head and its body.
+pub fn request(
+    url: &str,
+    method_and_path: &str,
+    headers: &[&str],
+    body: &[u8],
+) -> (u16, String, Vec<u8>) {
+    let mut stream = std::net::TcpStream::connect(url.strip_prefix("http://").unwrap()).unwrap();
+    let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+    let head = format!(
+        "{method_and_path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n",
+        body.len()
+    );
+    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+    let (head, body) = read_message(&mut BufReader::new(stream));
+    (head[9..12].parse().unwrap(), head, body)
+}
+
+/// An HTTP message's head, in lower case, and its body.
+pub fn read_message(stream: &mut impl BufRead) -> (String, Vec<u8>) {
+    let mut head = String::new();
+    while stream.read_line(&mut head).unwrap() > 2 {}
+    head.make_ascii_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    stream.read_exact(&mut body).unwrap();
+    (head, body)
 }

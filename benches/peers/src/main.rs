@@ -17,14 +17,16 @@ mod poplar;
 mod sharing;
 mod sta;
 mod timing;
+mod tokens;
 
-const COMPARISONS: [(&str, fn()); 8] = [
+const COMPARISONS: [(&str, fn()); 9] = [
     ("aggregate", aggregation::against_sta_rs),
     ("layers", layers::against_constellation),
     ("verify", sharing::against_vsss_rs),
     ("recover", sharing::recover_one_group),
     ("client", client::against_sta_rs),
     ("oprf", oprf::against_ppoprf_and_voprf),
+    ("tokens", tokens::against_voprf_and_singly),
     ("flood", aggregation::flood),
     ("scaling", aggregation::scaling),
 ];
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
     println!("{}\n", machine::Machine::detect(1));
     match &arguments[..] {
         [name, folder] if name == "paper" => paper::reproduce(folder.as_ref()),
+        [name] if name == "dit" => tokens::reproduce(),
         [name, folder] if name == "poplar" => poplar::compare(folder.as_ref()),
         names if names.iter().all(known) => {
             timing::header();
@@ -48,7 +51,7 @@ fn main() -> ExitCode {
         _ => {
             let names = COMPARISONS.map(|(name, _)| name).join(" | ");
             eprintln!(
-                "usage: star-peers [{names}]...\n       star-peers (paper | poplar) OUTPUT_FOLDER"
+                "usage: star-peers [{names}]...\n       star-peers (paper | poplar) OUTPUT_FOLDER\n       star-peers dit"
             );
             return ExitCode::from(2);
         }

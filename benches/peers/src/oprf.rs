@@ -11,7 +11,7 @@ use crate::timing::{race, row};
 const SEED: [u8; 32] = [7; 32];
 const INFO: &[u8] = b"cross-check";
 
-fn their_answer(server: &VoprfServer<Ristretto255>, request: &[u8]) -> Vec<u8> {
+pub fn their_answer(server: &VoprfServer<Ristretto255>, request: &[u8]) -> Vec<u8> {
     let blinded: Vec<_> =
         request.chunks(32).map(|bytes| BlindedElement::deserialize(bytes).unwrap()).collect();
     let answer = server.batch_blind_evaluate(&mut rand08::thread_rng(), &blinded).unwrap();

@@ -2,13 +2,10 @@ use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use randomness_server::{AddressLimit, Keyring, Schedule};
 use star_client::Transport;
-use star_protocol::{
-    CurveName, EpochLength, Measurement, RandomnessSpec, Scheme, Task, TaskSpec, Threshold,
-};
-use star_server::{Aggregator, Collector, Location, Store};
-use star_service::{Clock, Config, Server};
+use star_protocol::{CurveName, Measurement, Scheme, TaskSpec, Threshold};
+use star_server::{Aggregator, Store};
+use star_service::Clock;
 use tokio::runtime::Runtime;
 
 use crate::args::{self, Layer, Threads, usage};
@@ -19,9 +16,11 @@ use crate::upload::Uploader;
 use crate::{files, input};
 
 mod population;
+mod servers;
 mod telemetry;
 
 use population::Population;
+use servers::{Part, Servers};
 
 /// The demo uploads many reports at once, to be quick. Real clients send one a request.
 const UPLOAD_BYTES: usize = 512 << 10;
@@ -44,6 +43,9 @@ pub struct Args {
     /// How shares are verified
     #[arg(long, default_value = "feldman", value_parser = args::scheme())]
     scheme: Scheme,
+    /// Optional parts to switch on
+    #[arg(long, value_enum, value_name = "PART,...", value_delimiter = ',')]
+    with: Vec<Part>,
     #[command(flatten)]
     behaviour: Behaviour,
     #[command(flatten)]
@@ -75,16 +77,19 @@ pub fn run(mut args: Args) -> Result<()> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
     // The clock stands still, so that a run across midnight stays in one epoch.
     let (runtime, clock) = (Runtime::new()?, Clock::stopped_at(SystemTime::now()));
-    let (servers, listener) = (vec![start_randomness_server(&runtime, &clock)?], listen(&runtime)?);
-    let mut spec = TaskSpec::new(
-        population.name(),
-        args.threshold,
-        population.layers(),
-        servers,
-        &mut rand::rng(),
-    );
-    (spec.curve, spec.scheme, spec.collector) = (args.curve, args.scheme, Some(listener.url()));
-    let task = Task::new(spec).map_err(usage)?;
+    let spec = |server| {
+        let mut spec = TaskSpec::new(
+            population.name(),
+            args.threshold,
+            population.layers(),
+            vec![server],
+            &mut rand::rng(),
+        );
+        (spec.curve, spec.scheme) = (args.curve, args.scheme);
+        spec
+    };
+    let Servers { task, store: location, tokens } =
+        servers::start(&runtime, &clock, folder.path(), &args.with, spec)?;
     let simulator = args.behaviour.simulator(&task)?;
     let bytes = population.clients().saturating_mul(task.layout().body_len() as u64);
     if bytes > LARGEST_RUN {
@@ -94,25 +99,24 @@ pub fn run(mut args: Args) -> Result<()> {
             "{clients} would take {size} of memory; check --count-column, or use `star simulate` and `star aggregate`"
         );
     }
-    terminal::say(format_args!(
-        "Randomness server on {}, collector on {}",
-        task.spec().randomness[0].url,
-        listener.url()
-    ));
-    let location = Location::new(folder.path().join("store"));
-    let mut collector = Collector::new(Store::open_or_create(&location, &task)?);
-    collector.clock = clock.clone();
-    runtime.spawn(collector.serve(listener, std::future::pending()));
 
     let (start, report_len, transport) =
         (Instant::now(), task.layout().report_len(), Transport::new(&task)?);
     let mut uploader = Uploader::new(
         transport.clone(),
+        tokens.clone(),
         runtime.handle().clone(),
-        8,
+        if tokens.is_some() { 64 } else { 8 },
         UPLOAD_BYTES.div_ceil(report_len),
     );
-    let randomness = OverHttp { transport, runtime: runtime.handle().clone(), clock, epoch: None };
+    let randomness = OverHttp {
+        task: task.clone(),
+        tokens,
+        transport,
+        runtime: runtime.handle().clone(),
+        clock,
+        epoch: None,
+    };
     let (mut aggregator, bar) =
         (Aggregator::new(&task), terminal::progress("Sending reports", None));
     let mut deliver = |reports: Vec<u8>| {
@@ -142,24 +146,4 @@ pub fn run(mut args: Args) -> Result<()> {
     terminal::say("");
     let (provisional, top) = (Vec::new(), args.presentation.top());
     args.presentation.write(out, &Findings { task, results, provisional, bounds: None, top })
-}
-
-fn listen(runtime: &Runtime) -> Result<Server> {
-    Ok(runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into())))?)
-}
-
-/// The server runs until the runtime is dropped.
-fn start_randomness_server(runtime: &Runtime, clock: &Clock) -> Result<RandomnessSpec> {
-    let today = EpochLength::DAY.epoch_at(clock.now());
-    let schedule = Schedule::generate(EpochLength::DAY, today, 64, &mut rand::rng())?;
-    let server = listen(runtime)?;
-    let spec = RandomnessSpec::new(server.url(), schedule.pin());
-    let keyring = Keyring::in_memory(schedule, clock.clone());
-    runtime.spawn(randomness_server::serve(
-        server,
-        keyring,
-        AddressLimit::default(),
-        std::future::pending(),
-    ));
-    Ok(spec)
 }

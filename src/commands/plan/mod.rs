@@ -13,7 +13,9 @@ use crate::output::{self, Grid, Summary};
 use crate::terminal::{counted, grouped};
 
 mod cost;
+mod identifying;
 mod pilot;
+mod sketch;
 
 use cost::Cost;
 use pilot::{Pilot, Revealed};
@@ -31,6 +33,12 @@ pub struct Args {
     /// Other thresholds to compare it with
     #[arg(long, value_name = "K", value_delimiter = ',', default_value = "10,20,50,100,200,500,1000", value_parser = args::threshold)]
     thresholds: Vec<Threshold>,
+    /// The column that tells clients apart. Other columns are then checked as auxiliary data
+    #[arg(long, value_name = "COLUMN")]
+    id_column: Option<String>,
+    /// The columns to check [default: all but the layers]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "id_column")]
+    aux_columns: Vec<String>,
     /// How to print
     #[arg(long, value_enum, default_value_t)]
     format: Summary,
@@ -48,6 +56,8 @@ struct Plan {
     best_order_revealed: Vec<Revealed>,
     costs: Vec<Cost>,
     command: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reidentification: Vec<identifying::Column>,
 }
 
 #[derive(Serialize)]
@@ -63,21 +73,57 @@ pub fn run(args: Args) -> Result<()> {
     Trial::new(args.threshold, names.iter().map(|&name| LayerSpec::new(name, 1)).collect(), |_| {})
         .map_err(usage)?;
     let mut pilot = Pilot::new(names.len());
-    Source::open(&args.input, &args.options)?.for_each_row(&names, None, |row| {
+    let source = Source::open(&args.input, &args.options)?;
+    let checked = checked_columns(&args, &source)?;
+    let mut check = identifying::Check::new(&checked);
+    let wanted: Vec<_> = names
+        .iter()
+        .copied()
+        .chain(args.id_column.iter().chain(&checked).map(String::as_str))
+        .collect();
+    source.for_each_row(&wanted, None, |row| {
         for (value, layer) in row.values.iter().zip(&args.layers) {
             layer.measure(value).map_err(Rejection::Invalid)?;
         }
-        pilot.add(row.values, row.count);
+        let (values, others) = row.values.split_at(names.len());
+        if let Some((id, others)) = others.split_first() {
+            if id.is_empty() {
+                return Err(Rejection::Invalid(
+                    "the id is empty; give each row its client's".into(),
+                ));
+            }
+            check.add(id, others);
+        }
+        pilot.add(values, row.count);
         Ok(())
     })?;
     if pilot.clients() == 0 {
         bail!("{} has no clients; give a sample with one client a row", args.input.display());
     }
-    let plan = plan(&args, &pilot)?;
+    let plan =
+        Plan { reidentification: check.finish(args.threshold.get()), ..plan(&args, &pilot)? };
     Output::open(None)?.finish(|out| match args.format {
         Summary::Json => output::write_json(out, &plan),
         Summary::Table => write_table(out, &plan),
     })
+}
+
+fn checked_columns(args: &Args, source: &Source) -> Result<Vec<String>> {
+    let (Some(id), mut columns) = (&args.id_column, args.aux_columns.clone()) else {
+        return Ok(Vec::new());
+    };
+    if columns.is_empty() {
+        let taken: Vec<_> =
+            args.layers.iter().map(|layer| layer.name.as_str()).chain([id.as_str()]).collect();
+        columns = source.other_columns(&taken);
+    }
+    if !(1..=identifying::MOST_COLUMNS).contains(&columns.len()) {
+        return Err(usage(format!(
+            "name 1 to {} columns to check with --aux-columns",
+            identifying::MOST_COLUMNS
+        )));
+    }
+    Ok(columns)
 }
 
 fn plan(args: &Args, pilot: &Pilot) -> Result<Plan> {
@@ -123,6 +169,7 @@ fn plan(args: &Args, pilot: &Pilot) -> Result<Plan> {
             shell_word(&widths.join(","))
         ),
         layers,
+        reidentification: Vec::new(),
     })
 }
 
@@ -185,6 +232,9 @@ fn write_table(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
         ]);
     }
     grid.write(out)?;
+    if !plan.reidentification.is_empty() {
+        identifying::write_table(out, &plan.reidentification, plan.threshold)?;
+    }
     writeln!(
         out,
         "\nThe widths fit this sample exactly, and a longer value is refused, so leave room:\n\n{}",

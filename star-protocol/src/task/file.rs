@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::default_timings;
 use super::{
-    CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskError, TaskSpec, invalid, out_of_range,
-    seconds,
+    CurveName, GatewayConfig, IssuerSpec, LayerSpec, RandomnessSpec, RelaySpec, SendWhen,
+    TaskError, TaskSpec, invalid, out_of_range, seconds,
 };
+use crate::pin::Pin;
 use crate::privacy::Privacy;
+use crate::token::IssuerPin;
 use crate::{EpochLength, Scheme, Threshold};
 
 const VERSION: u64 = 1;
@@ -35,13 +37,28 @@ struct File {
     epsilon: Option<f64>,
     delta: Option<f64>,
     collector: Option<String>,
+    token_url: Option<String>,
+    token_pin: Option<IssuerPin>,
+    relay: Option<String>,
+    gateway_key: Option<GatewayConfig>,
     send_when: Option<SendWhen>,
     reports_per_epoch: Option<u32>,
     clock_skew_seconds: Option<u32>,
     jitter_seconds: Option<u32>,
     upload_window_seconds: Option<u32>,
     layers: Vec<LayerSpec>,
-    randomness: Vec<RandomnessSpec>,
+    randomness: Vec<Server>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Server {
+    url: String,
+    pin: Pin,
+    token_url: Option<String>,
+    token_pin: Option<IssuerPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    renewals: Vec<Pin>,
 }
 
 pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
@@ -71,6 +88,12 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         }
     };
     let [skew, jitter, window] = default_timings(epoch_length);
+    let issuer = |url, pin| {
+        Ok(both(url, pin, "token_url", "token_pin")?.map(|(url, pin)| IssuerSpec { url, pin }))
+    };
+    let server = |Server { url, pin, token_url, token_pin, renewals }| {
+        Ok(RandomnessSpec { url, pin, renewals, tokens: issuer(token_url, token_pin)? })
+    };
     Ok(TaskSpec {
         privacy,
         name: file.name,
@@ -81,7 +104,10 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         layers: file.layers,
         aux_bytes: file.aux_bytes,
         epoch_length,
-        randomness: file.randomness,
+        randomness: file.randomness.into_iter().map(server).collect::<Result<_, _>>()?,
+        tokens: issuer(file.token_url, file.token_pin)?,
+        relay: both(file.relay, file.gateway_key, "relay", "gateway_key")?
+            .map(|(url, key)| RelaySpec::new(url, key)),
         collector: file.collector,
         send_when: file.send_when.unwrap_or(SendWhen::NextEpoch),
         reports_per_epoch: file.reports_per_epoch.unwrap_or(1),
@@ -93,7 +119,26 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
 
 /// The settings must have been checked.
 pub(super) fn write(spec: &TaskSpec) -> String {
+    let split =
+        |issuer: &Option<IssuerSpec>| issuer.clone().map(|issuer| (issuer.url, issuer.pin)).unzip();
+    let server = |server: &RandomnessSpec| {
+        let (token_url, token_pin) = split(&server.tokens);
+        Server {
+            url: server.url.clone(),
+            pin: server.pin,
+            token_url,
+            token_pin,
+            renewals: server.renewals.clone(),
+        }
+    };
+    let (token_url, token_pin) = split(&spec.tokens);
+    let (relay, gateway_key) =
+        spec.relay.clone().map(|relay| (relay.url, relay.gateway_key)).unzip();
     let file = File {
+        token_url,
+        token_pin,
+        relay,
+        gateway_key,
         version: VERSION,
         name: spec.name.clone(),
         id: hex::encode(spec.id),
@@ -111,9 +156,21 @@ pub(super) fn write(spec: &TaskSpec) -> String {
         jitter_seconds: Some(spec.jitter.as_secs() as u32),
         upload_window_seconds: Some(spec.upload_window.as_secs() as u32),
         layers: spec.layers.clone(),
-        randomness: spec.randomness.clone(),
+        randomness: spec.randomness.iter().map(server).collect(),
     };
     toml::to_string(&file).expect("every checked task is valid TOML")
+}
+
+fn both<A, B>(
+    a: Option<A>,
+    b: Option<B>,
+    a_name: &'static str,
+    b_name: &str,
+) -> Result<Option<(A, B)>, TaskError> {
+    let is_whole = a.is_some() == b.is_some();
+    is_whole
+        .then(|| a.zip(b))
+        .ok_or_else(|| invalid(a_name, format!("and `{b_name}` must both be set")))
 }
 
 fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, TaskError> {

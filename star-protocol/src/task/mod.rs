@@ -6,9 +6,12 @@ use std::time::{Duration, SystemTime};
 use crate::report::{DIGEST_LEN, Layout};
 use crate::{Epoch, hash};
 
+mod access;
+mod address;
 mod file;
 mod spec;
 
+pub use access::{GatewayConfig, InvalidGatewayConfig, IssuerSpec, RelaySpec};
 pub use spec::{CurveName, LayerSpec, RandomnessSpec, SendWhen, TaskSpec};
 
 /// Evaluates an expression with a type alias bound to the curve that a [`CurveName`] names.

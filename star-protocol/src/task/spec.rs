@@ -3,7 +3,8 @@ use std::time::Duration;
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 
-use super::{TaskError, invalid, out_of_range, seconds};
+use super::address::check_url;
+use super::{IssuerSpec, RelaySpec, TaskError, invalid, out_of_range, seconds};
 use crate::pin::Pin;
 use crate::privacy::Privacy;
 use crate::{Epoch, EpochLength, Scheme, Threshold};
@@ -32,6 +33,10 @@ pub struct TaskSpec {
     pub randomness: Vec<RandomnessSpec>,
     /// The collector's base URL.
     pub collector: Option<String>,
+    /// If set, each report needs a token from this server.
+    pub tokens: Option<IssuerSpec>,
+    /// If set, reports go through this relay.
+    pub relay: Option<RelaySpec>,
     /// When clients upload.
     pub send_when: SendWhen,
     /// The most reports that one outbox seals in an epoch.
@@ -58,8 +63,7 @@ pub struct LayerSpec {
 }
 
 /// A randomness server.
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct RandomnessSpec {
     /// Its base URL.
@@ -67,8 +71,9 @@ pub struct RandomnessSpec {
     /// Its first schedule of keys.
     pub pin: Pin,
     /// The schedules that follow. They are outside the context, so adding one keeps the task.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renewals: Vec<Pin>,
+    /// If set, each request needs a token from this server, which its operator runs too.
+    pub tokens: Option<IssuerSpec>,
 }
 
 /// A curve for shares and commitments.
@@ -127,6 +132,8 @@ impl TaskSpec {
             epoch_length,
             randomness,
             collector: None,
+            tokens: None,
+            relay: None,
             send_when: SendWhen::NextEpoch,
             reports_per_epoch: 1,
             clock_skew,
@@ -149,6 +156,7 @@ impl TaskSpec {
             1,
             self.threshold.get() - 1,
         )?;
+        self.check_access()?;
         self.privacy.map_or(Ok(()), |privacy| self.check_privacy(privacy))?;
         self.check_timings()
     }
@@ -251,7 +259,7 @@ impl LayerSpec {
 impl RandomnessSpec {
     /// A server with one schedule.
     pub fn new(url: impl Into<String>, pin: Pin) -> Self {
-        Self { url: url.into(), pin, renewals: Vec::new() }
+        Self { url: url.into(), pin, renewals: Vec::new(), tokens: None }
     }
 
     /// The pin whose schedule has this epoch.
@@ -311,19 +319,4 @@ fn check_name(field: &'static str, name: &str) -> Result<(), TaskError> {
         return Err(invalid(field, format!("{rule}, not {name:?}")));
     }
     Ok(())
-}
-
-fn check_url(field: &'static str, text: &str) -> Result<(), TaskError> {
-    let is_base = |url: url::Url| {
-        let plain =
-            url.query().is_none() && url.fragment().is_none() && !url.authority().contains('@');
-        plain
-            && matches!(url.scheme(), "http" | "https")
-            && !text.contains(|c: char| c.is_control() || c == ' ')
-    };
-    if url::Url::parse(text).is_ok_and(is_base) {
-        return Ok(());
-    }
-    let rule = "must be an http:// or https:// URL with no query, fragment or password";
-    Err(invalid(field, format!("{rule}, not {text:?}")))
 }

@@ -73,8 +73,18 @@ impl SecretKey {
             ))
         });
         let scalar = { candidates }.find(|scalar| **scalar != Scalar::ZERO).ok_or(Error::Input)?;
+        Ok(Self::from_scalar(scalar))
+    }
+
+    pub(crate) fn from_scalar(scalar: Zeroizing<Scalar>) -> Self {
         let point = RistrettoPoint::mul_base(&scalar);
-        Ok(Self { scalar, public: PublicKey { point, bytes: point.compress().to_bytes() } })
+        Self { scalar, public: PublicKey { point, bytes: point.compress().to_bytes() } }
+    }
+
+    /// `Evaluate` (section 3.3.1): the output for an input that is not blinded.
+    pub fn evaluate_input(&self, input: &[u8]) -> Result<Output, Error> {
+        let element = Some(suite::hash_to_group(input)).filter(|element| !element.is_identity());
+        output(input, &(element.ok_or(Error::Input)? * *self.scalar))
     }
 
     /// The key that clients verify proofs under.
@@ -144,7 +154,7 @@ impl Blinded {
         )
     }
 
-    fn with_blinds(
+    pub(crate) fn with_blinds(
         inputs: &[impl AsRef<[u8]>],
         blinds: Zeroizing<Vec<Scalar>>,
     ) -> Result<Self, Error> {
@@ -193,19 +203,18 @@ impl Blinded {
 
         let mut inverses = self.blinds.clone();
         Scalar::invert_batch_alloc(&mut inverses);
-        let unblind =
-            |((input, inverse), element): ((&Zeroizing<Vec<u8>>, &Scalar), RistrettoPoint)| {
-                let unblinded = Zeroizing::new((element * inverse).compress());
-                let mut hash = Sha512::new().chain_update(suite::length(input)?);
-                for part in
-                    [input.as_slice(), &suite::ELEMENT_FRAME, unblinded.as_bytes(), b"Finalize"]
-                {
-                    hash.update(part);
-                }
-                Ok(Zeroizing::new(hash.finalize().into()))
-            };
-        self.inputs.iter().zip(inverses.iter()).zip(evaluated).map(unblind).collect()
+        let triples = self.inputs.iter().zip(inverses.iter()).zip(evaluated);
+        triples.map(|((input, inverse), element)| output(input, &(element * inverse))).collect()
     }
+}
+
+fn output(input: &[u8], element: &RistrettoPoint) -> Result<Output, Error> {
+    let (element, mut hash) =
+        (Zeroizing::new(element.compress()), Sha512::new_with_prefix(suite::length(input)?));
+    [input, &suite::ELEMENT_FRAME, element.as_bytes(), b"Finalize"]
+        .iter()
+        .for_each(|part| hash.update(part));
+    Ok(Zeroizing::new(hash.finalize().into()))
 }
 
 /// The number of elements in a request, from its length alone.

@@ -5,23 +5,31 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::routing::post;
-use star_protocol::http::{REPORTS, Refusal};
+use star_protocol::http::{GATEWAY_PATH, OHTTP_REQUEST, REPORTS, Refusal};
 use star_protocol::report::ReportError;
+use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
-use star_service::{Body, BodyReader, Clock, Problem, Server, rfc3339};
+use star_service::{Body, BodyReader, Clock, Problem, Server, Workers, rfc3339};
+use token_server::Redeemer;
 
-use crate::store::{Store, Upload};
+use crate::store::{Location, Refused, Store, StoreError, Upload};
 
+mod gateway;
 mod metrics;
 mod writer;
 
+pub use gateway::GatewayKey;
 use metrics::Metrics;
 use writer::Writer;
 
 /// A larger upload is hashed off the async threads.
 const CHECK_INLINE: usize = 64 << 10;
+/// Uploads that may wait for each core, to be decapsulated or to have a token checked.
+const QUEUE_PER_THREAD: u32 = 2048;
+/// What Oblivious HTTP adds to an upload, with room for padding.
+const ENCAPSULATION: usize = 4096;
 
 /// Takes one task's reports into a store, and seals and purges its epochs on time.
 #[derive(Debug)]
@@ -34,12 +42,45 @@ pub struct Collector {
     pub retention: Option<Duration>,
     /// The most bytes in one upload. One report is always allowed.
     pub largest_upload: usize,
+    redeemer: Option<Redeemer>,
+    gateway_keys: Vec<GatewayKey>,
+}
+
+/// A collector's keys. In each list the task pins one, and the rest are those that it replaced.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Keys {
+    /// The token server's, to check tokens.
+    pub tokens: Vec<token_server::Key>,
+    /// On Kafka, the database that every collector keeps spent tokens in.
+    pub spent_tokens: Option<Location>,
+    /// To open requests that come through a relay.
+    pub gateway: Vec<GatewayKey>,
+}
+
+/// Why a collector cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CollectorError {
+    /// The task has tokens, and no key that it pins was given.
+    #[error("give the token key that the task's `token_pin` names, or none if it has no tokens")]
+    TokenKey,
+    /// The task has a relay, and no key that it pins was given.
+    #[error("give the gateway key that the task's `gateway_key` names")]
+    GatewayKey,
+    /// The spent tokens cannot be kept.
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 struct Service {
     task: Task,
     clock: Clock,
     bodies: BodyReader,
+    sealed_bodies: BodyReader,
+    workers: Workers,
+    redeemer: Option<Redeemer>,
+    gateway_keys: Vec<GatewayKey>,
     writer: Writer,
     commit_timeout: Duration,
 }
@@ -48,39 +89,69 @@ impl Collector {
     /// The default for [`largest_upload`](Self::largest_upload).
     pub const LARGEST_UPLOAD: usize = 16 << 20;
 
-    /// A collector on the system's clock, which never purges.
-    pub fn new(store: Store) -> Self {
-        Self {
+    /// A collector on the system's clock, which never purges, for a task with no tokens or relay.
+    pub fn new(store: Store) -> Result<Self, CollectorError> {
+        Self::with_keys(store, Keys::default())
+    }
+
+    /// For any task.
+    pub fn with_keys(mut store: Store, keys: Keys) -> Result<Self, CollectorError> {
+        let (task, mut redeemer) = (store.task().clone(), None);
+        if task.spec().tokens.is_some() || !keys.tokens.is_empty() {
+            redeemer = Some(
+                Redeemer::new(&task, Purpose::Report, keys.tokens)
+                    .map_err(|_| CollectorError::TokenKey)?,
+            );
+            store.keep_spent_tokens(keys.spent_tokens.as_ref())?;
+        }
+        if task
+            .spec()
+            .relay
+            .as_ref()
+            .is_some_and(|relay| keys.gateway.iter().all(|key| key.config() != relay.gateway_key))
+        {
+            return Err(CollectorError::GatewayKey);
+        }
+        Ok(Self {
             store,
             clock: Clock::system(),
             retention: None,
             largest_upload: Self::LARGEST_UPLOAD,
-        }
+            redeemer,
+            gateway_keys: keys.gateway,
+        })
     }
 
-    /// Serves `POST /v1/reports` until `stop` finishes, and then closes the store.
+    /// Serves until `stop` finishes, and then closes the store.
     pub async fn serve(
         self,
         server: Server,
         stop: impl Future<Output = ()>,
     ) -> std::io::Result<()> {
-        let Self { store, clock, retention, largest_upload } = self;
+        let Self { store, clock, retention, largest_upload, redeemer, gateway_keys } = self;
         let (task, metrics) = (store.task().clone(), Metrics::default());
         let registry = metrics.registry();
         let (writer, mut stopped) = Writer::start(store, clock.clone(), retention, metrics)?;
-        let bodies = BodyReader::new(
-            server.config(),
-            REPORTS,
-            largest_upload.max(task.layout().report_len()),
-        );
-        let service = Service {
+        let largest = largest_upload.max(task.layout().report_len());
+        let mut routes = Router::new().route("/v1/reports", post(upload));
+        if !gateway_keys.is_empty() {
+            routes = routes.route(GATEWAY_PATH, post(gateway::exchange).get(gateway::keys));
+        }
+        let routes = routes.with_state(Arc::new(Service {
             task,
             clock,
-            bodies,
+            bodies: BodyReader::new(server.config(), REPORTS, largest),
+            sealed_bodies: BodyReader::new(
+                server.config(),
+                OHTTP_REQUEST,
+                largest.saturating_add(ENCAPSULATION),
+            ),
+            workers: Workers::new(QUEUE_PER_THREAD)?,
+            redeemer,
+            gateway_keys,
             writer,
             commit_timeout: server.config().request_timeout,
-        };
-        let routes = Router::new().route("/v1/reports", post(upload)).with_state(Arc::new(service));
+        }));
         let until = async {
             tokio::select! {
                 () = stop => Ok(()),
@@ -98,26 +169,27 @@ async fn upload(
     State(service): State<Arc<Service>>,
     request: Request,
 ) -> Result<StatusCode, Problem> {
-    let body = service.bodies.read(request).await?;
-    let upload = if body.as_ref().len() <= CHECK_INLINE {
-        service.check(body)?
-    } else {
-        let service = service.clone();
-        let checked = tokio::task::spawn_blocking(move || service.check(body)).await;
-        checked.map_err(|_| Problem::new(Refusal::Internal, "see the server's log"))??
-    };
-    match tokio::time::timeout(service.commit_timeout, service.writer.submit(upload)?).await {
-        Ok(Ok(None)) => Ok(StatusCode::NO_CONTENT),
-        Ok(Ok(Some(epoch))) => Err(service.sealed(epoch)),
-        // The reports may be stored after all. Sent again, they are still counted once.
-        _ => Err(Problem::new(Refusal::Storage, "send the same bytes again later")
-            .retry_after(Duration::from_secs(2))),
-    }
+    let token = request.headers().get(header::AUTHORIZATION).cloned();
+    let (body, own) = (service.bodies.read(request).await?, service.clone());
+    let is_quick = body.as_ref().len() <= CHECK_INLINE && service.redeemer.is_none();
+    let check = move || own.check(body, token.as_ref().map(|token| token.as_bytes()));
+    service.store(if is_quick { check()? } else { service.workers.run(1, check).await?? }).await
 }
 
 impl Service {
-    fn check(&self, body: Body) -> Result<Upload, Problem> {
-        let upload = Upload::check(&self.task, body).map_err(|(position, error)| {
+    async fn store(&self, upload: Upload) -> Result<StatusCode, Problem> {
+        match tokio::time::timeout(self.commit_timeout, self.writer.submit(upload)?).await {
+            Ok(Ok(None)) => Ok(StatusCode::NO_CONTENT),
+            Ok(Ok(Some(Refused::Sealed(epoch)))) => Err(self.sealed(epoch)),
+            Ok(Ok(Some(Refused::TokenSpent))) => Err(token_server::spent::refusal()),
+            // The reports may be stored after all. Sent again, they are still counted once.
+            _ => Err(Problem::new(Refusal::Storage, "send the same bytes again later")
+                .retry_after(Duration::from_secs(2))),
+        }
+    }
+
+    fn check(&self, body: Body, authorization: Option<&[u8]>) -> Result<Upload, Problem> {
+        let mut upload = Upload::check(&self.task, body).map_err(|(position, error)| {
             let refusal = if error == ReportError::OtherTask {
                 Refusal::OtherTask
             } else {
@@ -141,6 +213,13 @@ impl Service {
             }
             if self.task.sealed_at(epoch) <= now {
                 return Err(self.sealed(epoch));
+            }
+        }
+        let first_epoch = upload.epochs().next();
+        if let Some((redeemer, epoch)) = self.redeemer.as_ref().zip(first_epoch) {
+            upload.token = Some(redeemer.check(authorization, epoch, upload.bytes())?);
+            if upload.bytes().len() > self.task.layout().report_len() {
+                return Err(Problem::new(Refusal::TooLarge, "a token pays for one report"));
             }
         }
         Ok(upload)

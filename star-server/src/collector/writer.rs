@@ -3,12 +3,11 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use star_protocol::Epoch;
 use star_service::{Clock, Problem};
 use tokio::sync::oneshot;
 
 use super::Metrics;
-use crate::store::{EpochState, Store, StoreError, Upload};
+use crate::store::{EpochState, Refused, Store, StoreError, Upload};
 
 /// Uploads that may wait. Their bytes count against the server's budget for bodies as well.
 const QUEUE: usize = 4096;
@@ -18,8 +17,8 @@ const COMMIT_BYTES: usize = 16 << 20;
 const TICK: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
-/// `None` if the upload is on disk, or the sealed epoch that kept it out. Dropped if the store fails.
-type Reply = oneshot::Sender<Option<Epoch>>;
+/// `None` if the upload is on disk, or what kept it out. Dropped if the store fails.
+type Reply = oneshot::Sender<Option<Refused>>;
 
 pub(super) struct Writer(SyncSender<(Upload, Reply)>);
 
@@ -51,7 +50,7 @@ impl Writer {
     pub(super) fn submit(
         &self,
         upload: Upload,
-    ) -> Result<oneshot::Receiver<Option<Epoch>>, Problem> {
+    ) -> Result<oneshot::Receiver<Option<Refused>>, Problem> {
         let (reply, outcome) = oneshot::channel();
         self.0.try_send((upload, reply)).map(|()| outcome).map_err(|_| Problem::overloaded())
     }
@@ -76,7 +75,7 @@ impl Thread {
                 };
             let (mut uploads, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
             for (upload, reply) in [first].into_iter().chain(queue.try_iter()) {
-                bytes += upload.len();
+                bytes += upload.bytes().len();
                 uploads.push(upload);
                 replies.push(reply);
                 if bytes >= COMMIT_BYTES {
@@ -93,7 +92,7 @@ impl Thread {
             Err(error) => return self.failed(&error),
         };
         let stored = uploads.iter().zip(&refusals).filter(|(_, refusal)| refusal.is_none());
-        let bytes: usize = stored.map(|(upload, _)| upload.len()).sum();
+        let bytes: usize = stored.map(|(upload, _)| upload.bytes().len()).sum();
         self.metrics.reports.inc_by((bytes / self.store.task().layout().report_len()) as u64);
         self.metrics.commits.inc();
         for (reply, refusal) in replies.into_iter().zip(refusals) {

@@ -10,14 +10,13 @@ use crate::{AggregateError, Aggregator};
 
 #[cfg(feature = "kafka")]
 mod kafka;
-mod location;
 mod sql;
 mod upload;
 
 #[cfg(feature = "kafka")]
 pub use kafka::Worker;
-pub use location::Location;
-pub(crate) use upload::Upload;
+pub use star_database::Location;
+pub(crate) use upload::{Refused, Upload};
 
 /// The version of what a store holds, wherever it is.
 const VERSION: i64 = 1;
@@ -36,7 +35,8 @@ trait Backend: Send {
     fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure>;
     /// The task that a collector last started with.
     fn collectors_task(&mut self) -> Result<Task, Failure>;
-    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure>;
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Refused>>, Failure>;
+    fn keep_spent_tokens(&mut self, location: Option<&Location>) -> Result<(), Failure>;
     fn seal(&mut self, epoch: Epoch) -> Result<(), Failure>;
     fn read_into(
         &mut self,
@@ -83,6 +83,11 @@ pub enum StoreErrorKind {
     /// What is stored is not what was written.
     #[error("it is damaged: {0}; restore it from a backup")]
     Damaged(String),
+    /// Kafka deleted some of the epoch before it was aggregated.
+    #[error(
+        "some of epoch {0} expired before it was aggregated, so it has no result; raise the topics' retention.ms"
+    )]
+    Lost(Epoch),
     /// Workers have not yet published some of the epoch's partitions.
     #[error("epoch {epoch} has no result yet for partition(s) {}; run `star worker`, or wait for it", partitions.iter().map(i32::to_string).collect::<Vec<_>>().join(", "))]
     Unfinished {
@@ -108,6 +113,8 @@ pub enum EpochState {
     Aggregated = 2,
     /// Its reports have been deleted.
     Purged = 3,
+    /// Kafka deleted some of it before it was aggregated.
+    Lost = 4,
 }
 
 /// What a store holds of one epoch.
@@ -123,6 +130,23 @@ pub struct EpochStatus {
     /// The bytes of its records and commitments, before any purge.
     pub bytes: u64,
     batches: i64,
+}
+
+impl StoreErrorKind {
+    fn at(self, location: &Location) -> StoreError {
+        StoreError { location: location.to_string(), kind: self }
+    }
+}
+
+impl From<star_database::Error> for StoreErrorKind {
+    fn from(error: star_database::Error) -> Self {
+        match error {
+            star_database::Error::Database(reason) => Self::Database(reason),
+            star_database::Error::Missing => Self::Missing,
+            star_database::Error::Version(version) => Self::Version(version),
+            star_database::Error::Damaged(what) => Self::Damaged(what),
+        }
+    }
 }
 
 impl Store {
@@ -162,7 +186,7 @@ impl Store {
         aggregator: &mut Aggregator,
     ) -> Result<(), StoreError> {
         if aggregator.task().context() != self.task.context() {
-            return Err(self.location.error(Failure::OtherTask(self.task.spec().name.clone())));
+            return Err(Failure::OtherTask(self.task.spec().name.clone()).at(&self.location));
         }
         if !aggregator.wants(status.epoch) {
             return Ok(());
@@ -206,10 +230,20 @@ impl Store {
         self.run(|backend| backend.back_up(empty_file))
     }
 
-    /// Stores each upload whole or not at all, durably. For one that is not stored, gives the
-    /// sealed epoch that it has a report of.
-    pub(crate) fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, StoreError> {
+    /// Stores each upload whole or not at all, durably. For one that is not stored, says why.
+    pub(crate) fn append(
+        &mut self,
+        uploads: &[Upload],
+    ) -> Result<Vec<Option<Refused>>, StoreError> {
         self.run(|backend| backend.append(uploads))
+    }
+
+    /// Readies the table of spent tokens: in the store itself or, for Kafka, in a database.
+    pub(crate) fn keep_spent_tokens(
+        &mut self,
+        location: Option<&Location>,
+    ) -> Result<(), StoreError> {
+        self.run(|backend| backend.keep_spent_tokens(location))
     }
 
     fn connect(location: &Location, task: Option<&Task>, create: bool) -> Result<Self, StoreError> {
@@ -230,14 +264,14 @@ impl Store {
             };
             Ok(Self { location: location.clone(), backend, task })
         };
-        open().map_err(|kind| location.error(kind))
+        open().map_err(|kind: Failure| kind.at(location))
     }
 
     fn run<T>(
         &mut self,
         work: impl FnOnce(&mut dyn Backend) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
-        work(&mut *self.backend).map_err(|kind| self.location.error(kind))
+        work(&mut *self.backend).map_err(|kind| kind.at(&self.location))
     }
 }
 
@@ -251,6 +285,12 @@ fn seal_due(backend: &mut dyn Backend, task: &Task, now: SystemTime) -> Result<u
     }
     due.iter().try_for_each(|status| backend.seal(status.epoch))?;
     Ok(due.len())
+}
+
+/// The epoch after the first run of sealed ones. Tokens before it can buy nothing.
+fn first_unsealed(epochs: &[EpochStatus]) -> Option<Epoch> {
+    let last_sealed = epochs.iter().take_while(|status| status.state != EpochState::Open).last()?;
+    Some(Epoch(last_sealed.epoch.0.saturating_add(1)))
 }
 
 /// The task to use, given the store's copy and the one that it is expected to hold.
@@ -272,8 +312,8 @@ impl std::fmt::Debug for Store {
 }
 
 impl EpochState {
-    /// `open`, `sealed`, `aggregated` or `purged`.
+    /// `open`, `sealed`, `aggregated`, `purged` or `lost`.
     pub fn name(self) -> &'static str {
-        ["open", "sealed", "aggregated", "purged"][self as usize]
+        ["open", "sealed", "aggregated", "purged", "lost"][self as usize]
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use star_protocol::report::{Report, ReportError};
+use star_protocol::token::Redemption;
 use star_protocol::{Epoch, Task};
 use star_service::Body;
 
@@ -8,6 +9,15 @@ use star_service::Body;
 pub(crate) struct Upload {
     bytes: Body,
     epochs: BTreeSet<Epoch>,
+    /// Checked, and not yet spent.
+    pub(crate) token: Option<Redemption>,
+}
+
+/// Why an upload was not stored.
+#[derive(Clone, Copy)]
+pub(crate) enum Refused {
+    Sealed(Epoch),
+    TokenSpent,
 }
 
 impl Upload {
@@ -25,15 +35,15 @@ impl Upload {
             };
             check().map_err(|error| (position, error))?;
         }
-        Ok(Self { bytes, epochs })
+        Ok(Self { bytes, epochs, token: None })
     }
 
     pub(crate) fn epochs(&self) -> impl Iterator<Item = Epoch> {
         self.epochs.iter().copied()
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.as_ref().len()
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.bytes.as_ref()
     }
 
     /// Each report, as bytes and in its parts.

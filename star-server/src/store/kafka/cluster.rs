@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientContext, Message};
 
 use super::settings::Settings;
@@ -33,13 +34,14 @@ pub(super) struct Outgoing<'a> {
 #[derive(Default)]
 struct Deliveries {
     /// The reason behind a timeout, such as a refused password, comes only this way.
-    last_error: Mutex<Option<String>>,
+    last_error: Mutex<Option<(Instant, String)>>,
 }
 
 impl ClientContext for Deliveries {
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
-            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.into());
+            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some((Instant::now(), reason.into()));
         }
     }
 }
@@ -126,7 +128,9 @@ impl Cluster {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .take();
-        reason.map_or(error.into(), Failure::Database)
+        reason
+            .filter(|(at, _)| at.elapsed() < 2 * TIMEOUT)
+            .map_or(error.into(), |(_, reason)| Failure::Database(reason))
     }
 }
 
@@ -134,9 +138,14 @@ impl From<KafkaError> for Failure {
     fn from(error: KafkaError) -> Self {
         Self::Database(match error {
             // Its own message would quote the value, which may be a password.
-            KafkaError::ClientConfig(_, problem, name, _) => {
-                format!("the setting `{name}`: {problem}; see librdkafka's CONFIGURATION.md")
-            }
+            KafkaError::ClientConfig(kind, _, name, _) => match kind {
+                RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN if !name.contains('.') => {
+                    "a setting is unknown; in a value, write `&` as %26".into()
+                }
+                _ => format!(
+                    "the setting `{name}` is unknown or has a wrong value; see librdkafka's CONFIGURATION.md"
+                ),
+            },
             error => error.to_string(),
         })
     }

@@ -42,6 +42,10 @@ pub(super) enum Entry {
     Aggregated {
         epoch: Epoch,
     },
+    /// Some of its range expired before a worker read it.
+    Lost {
+        epoch: Epoch,
+    },
 }
 
 /// Where one partition's result is, in the same partition of the results topic.
@@ -70,6 +74,7 @@ pub(super) struct History {
     pub(super) ends: Option<Vec<i64>>,
     pub(super) done: BTreeMap<i32, Published>,
     pub(super) aggregated: bool,
+    pub(super) lost: bool,
 }
 
 impl Journal {
@@ -146,6 +151,9 @@ impl Journal {
             }
             Entry::Aggregated { epoch } if let Some(history) = self.epochs.get_mut(&epoch) => {
                 history.aggregated = true
+            }
+            Entry::Lost { epoch } if let Some(history) = self.epochs.get_mut(&epoch) => {
+                history.lost = true
             }
             _ => return Err(foreign()),
         }

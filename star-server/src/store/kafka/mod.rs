@@ -4,9 +4,12 @@
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+use star_database::Connection;
+use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
+use token_server::spent::{self, Spend};
 
-use super::{Backend, EpochState, EpochStatus, Failure, Location, Upload};
+use super::{Backend, EpochState, EpochStatus, Failure, Location, Refused, Upload};
 use crate::Aggregator;
 
 mod cluster;
@@ -30,6 +33,7 @@ pub(super) struct Kafka {
     cluster: Cluster,
     journal: Journal,
     pub(super) task: Task,
+    spent_tokens: Option<Connection>,
     /// The first offset that each partition of the results still had, and when.
     kept_from: Option<(Instant, Vec<i64>)>,
 }
@@ -62,9 +66,12 @@ impl Kafka {
             // Another task's collector may have come first.
             super::agree(journal.task.as_deref().unwrap_or_default(), Some(&task))?;
         }
-        let kafka = Self { cluster, journal, task, kept_from: None };
-        kafka.check_partitions(&kafka.cluster.settings.reports)?;
-        kafka.check_partitions(&kafka.cluster.settings.results)?;
+        let kafka = Self { cluster, journal, task, spent_tokens: None, kept_from: None };
+        // What was acknowledged before a change is sound, so only collectors need stop.
+        if create {
+            kafka.check_partitions(&kafka.cluster.settings.reports)?;
+            kafka.check_partitions(&kafka.cluster.settings.results)?;
+        }
         Ok(kafka)
     }
 
@@ -80,6 +87,33 @@ impl Kafka {
                 Err(Failure::Database(format!("the topic {topic} is missing, or has no leader")))
             }
         }
+    }
+
+    fn is_lost(&self, epoch: Epoch) -> bool {
+        self.journal.epochs.get(&epoch).is_some_and(|history| history.lost)
+            && !self.journal.missing(epoch).is_empty()
+    }
+
+    /// Whether each upload's token, if it has one, is spent on it. A retry is produced again, since
+    /// its first attempt may have ended here.
+    fn spend(&mut self, uploads: &[Upload]) -> Result<Vec<bool>, Failure> {
+        let mut paid = vec![true; uploads.len()];
+        let mut tokens: Vec<_> = uploads
+            .iter()
+            .zip(&mut paid)
+            .filter_map(|(upload, paid)| Some((upload.token?, paid)))
+            .collect();
+        // Every collector locks rows in this order, so none can deadlock with another.
+        tokens.sort_by_key(|(token, _)| token.nonce);
+        if let Some(connection) = &mut self.spent_tokens {
+            connection.transaction(|database| {
+                tokens.into_iter().try_for_each(|(token, paid)| {
+                    spent::spend(database, &self.task, &token)
+                        .map(|spend| *paid = spend != Spend::Reuse)
+                })
+            })?;
+        }
+        Ok(paid)
     }
 
     fn ends(&self) -> Result<Vec<i64>, Failure> {
@@ -105,10 +139,12 @@ impl Backend for Kafka {
         }
         let kept_from = || self.kept_from.iter().flat_map(|(_, starts)| starts);
         let status = |(&epoch, history): (&Epoch, &History)| {
-            let expired =
-                history.done.values().zip(kept_from()).any(|(result, &from)| result.start < from);
+            let expired = (0..).zip(kept_from()).any(|(partition, &from)| {
+                history.done.get(&partition).is_some_and(|result| result.start < from)
+            });
             let state = match (history.ends.is_some(), history.aggregated) {
                 (false, _) => EpochState::Open,
+                (true, false) if expired || self.is_lost(epoch) => EpochState::Lost,
                 (true, false) => EpochState::Sealed,
                 (true, true) if expired => EpochState::Purged,
                 (true, true) => EpochState::Aggregated,
@@ -124,7 +160,7 @@ impl Backend for Kafka {
         super::agree(self.journal.task.as_deref().unwrap_or_default(), None)
     }
 
-    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Refused>>, Failure> {
         let topic = self.cluster.settings.reports.clone();
         self.check_partitions(&topic)?;
         for epoch in uploads.iter().flat_map(Upload::epochs) {
@@ -135,8 +171,12 @@ impl Backend for Kafka {
         let closed = |journal: &Journal, upload: &Upload| {
             upload.epochs().find(|&epoch| journal.is_closing(epoch))
         };
-        let open = uploads.iter().filter(|upload| closed(&self.journal, upload).is_none());
-        let mut reports: Vec<_> = open.flat_map(|upload| upload.reports(&self.task)).collect();
+        let paid = self.spend(uploads)?;
+        let open = uploads
+            .iter()
+            .zip(&paid)
+            .filter(|&(upload, &paid)| paid && closed(&self.journal, upload).is_none());
+        let mut reports: Vec<_> = open.flat_map(|(upload, _)| upload.reports(&self.task)).collect();
         // Neither the order nor the stamps show which reports came when, or together.
         reports.sort_unstable_by_key(|(_, report)| report.header.id);
         let (length, now) = (self.task.spec().epoch_length, SystemTime::now());
@@ -150,14 +190,31 @@ impl Backend for Kafka {
             Outgoing { partition: None, key: report.tag, value, time }
         });
         self.cluster.produce(&topic, messages)?;
+        self.check_partitions(&topic)?;
         // If the epoch is not closing even now, its ends will be taken after these offsets.
         self.journal.refresh(&self.cluster)?;
-        Ok(uploads.iter().map(|upload| closed(&self.journal, upload)).collect())
+        let refusal = |(upload, paid): (_, bool)| {
+            closed(&self.journal, upload)
+                .map(Refused::Sealed)
+                .or((!paid).then_some(Refused::TokenSpent))
+        };
+        Ok(uploads.iter().zip(paid).map(refusal).collect())
+    }
+
+    fn keep_spent_tokens(&mut self, location: Option<&Location>) -> Result<(), Failure> {
+        let missing = || {
+            Failure::Database("Kafka cannot keep spent tokens; give every collector one --spent-tokens postgres://…".into())
+        };
+        let location = location.ok_or_else(missing)?;
+        let opened = Connection::open(location, &spent::SCHEMA, true);
+        self.spent_tokens = Some(opened.map_err(|error| {
+            Failure::Database(format!("its spent tokens, in {location}: {error}"))
+        })?);
+        Ok(())
     }
 
     fn seal(&mut self, epoch: Epoch) -> Result<(), Failure> {
         self.write(&Entry::Closing { epoch })?;
-        self.check_partitions(&self.cluster.settings.reports)?;
         self.write(&Entry::Sealed { epoch, ends: self.ends()? })
     }
 
@@ -168,6 +225,9 @@ impl Backend for Kafka {
     ) -> Result<(), Failure> {
         let (epoch, settings) = (status.epoch, &self.cluster.settings);
         self.journal.refresh(&self.cluster)?;
+        if status.state == EpochState::Lost {
+            return Err(Failure::Lost(epoch));
+        }
         let partitions = self.journal.missing(epoch);
         let Some(history) = self.journal.epochs.get(&epoch).filter(|_| partitions.is_empty())
         else {
@@ -199,7 +259,12 @@ impl Backend for Kafka {
     }
 
     fn purge_step(&mut self, _: &dyn Fn(Epoch) -> bool) -> Result<bool, Failure> {
-        Ok(false)
+        match (super::first_unsealed(&self.epochs()?), &mut self.spent_tokens) {
+            (Some(first_kept), Some(connection)) => {
+                Ok(spent::forget(connection.get()?, &self.task, Purpose::Report, first_kept)?)
+            }
+            _ => Ok(false),
+        }
     }
 
     fn back_up(&mut self, _: &Path) -> Result<(), Failure> {

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
 
-use crate::store::location::Kind;
 use crate::store::{Failure, Location};
 
 /// Exact counts rest on these, so they cannot be changed. Some are other names for the same thing.
-const FIXED: [&str; 11] = [
+const FIXED: [&str; 12] = [
     "acks",
     "request.required.acks",
     "enable.idempotence",
@@ -21,6 +20,7 @@ const FIXED: [&str; 11] = [
     "auto.commit.enable",
     "enable.partition.eof",
     "check.crcs",
+    "delivery.report.only.error",
 ];
 /// Kafka's limit, less room for the suffixes of the other two topics.
 const LONGEST_TOPIC: usize = 249 - ".results".len();
@@ -44,8 +44,7 @@ impl Settings {
                 "write kafka://HOST:PORT/TOPIC, then any ?NAME=VALUE&NAME=VALUE".into(),
             )
         };
-        let Kind::Url(url) = &location.0 else { return Err(form()) };
-        let rest = url.strip_prefix("kafka://").ok_or_else(form)?;
+        let rest = location.url().and_then(|url| url.strip_prefix("kafka://")).ok_or_else(form)?;
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (brokers, topic) = place.split_once('/').ok_or_else(form)?;
         if brokers.is_empty() || place.contains('@') {

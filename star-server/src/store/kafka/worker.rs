@@ -59,8 +59,7 @@ impl ConsumerContext for Assignment {
 impl Worker {
     /// Opens a Kafka store that a collector has created.
     pub fn open(location: &Location, task: &Task) -> Result<Self, StoreError> {
-        let kafka =
-            Kafka::open(location, Some(task), false).map_err(|kind| location.error(kind))?;
+        let kafka = Kafka::open(location, Some(task), false).map_err(|kind| kind.at(location))?;
         Ok(Self {
             location: location.clone(),
             kafka,
@@ -81,7 +80,7 @@ impl Worker {
             let member: BaseConsumer<_> = config.create_with_context(assignment.clone())?;
             member.subscribe(&[&settings.reports]).map(|()| member)
         };
-        let member = join().map_err(|error| location.error(error.into()))?;
+        let member = join().map_err(|error| Failure::from(error).at(&location))?;
         let job = std::thread::spawn({
             let stop = stop.clone();
             move || self.work(&assignment, &stop)
@@ -96,11 +95,11 @@ impl Worker {
             }
             if let Some((_, reason)) = member.client().fatal_error() {
                 stop.store(true, Relaxed);
-                return Err(location.error(Failure::Database(reason)));
+                return Err(Failure::Database(reason).at(&location));
             }
         }
         let done = job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        done.map_err(|kind| location.error(kind))
+        done.map_err(|kind: Failure| kind.at(&location))
     }
 
     fn work(mut self, assignment: &Assignment, stop: &AtomicBool) -> Result<(), Failure> {
@@ -139,7 +138,8 @@ impl Worker {
         let task = self.kafka.task.clone();
         crate::store::seal_due(&mut self.kafka, &task, SystemTime::now())?;
         let journal = &self.kafka.journal;
-        let sealed = journal.epochs.iter().filter(|(_, history)| history.ends.is_some());
+        let sealed =
+            journal.epochs.iter().filter(|(_, history)| history.ends.is_some() && !history.lost);
         Ok(sealed
             .flat_map(|(&epoch, _)| journal.missing(epoch).into_iter().map(move |p| (epoch, p)))
             .collect())
@@ -159,6 +159,19 @@ impl Worker {
                 "partition {partition} of {} has become shorter",
                 settings.reports
             )));
+        }
+        if !range.is_empty() && cluster.offsets(&settings.reports, partition)?.start > range.start {
+            // A worker with an outdated view must not give up what another has finished.
+            journal.refresh(cluster)?;
+            if journal.missing(epoch).contains(&partition) {
+                tracing::error!(
+                    epoch = epoch.0,
+                    partition,
+                    "reports expired before they were read, so the epoch is lost"
+                );
+                journal.write(cluster, &Entry::Lost { epoch })?;
+            }
+            return Ok(());
         }
         tracing::info!(
             epoch = epoch.0,

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use star_database::{Database, Param};
 use star_protocol::Epoch;
+use token_server::spent::{self, Spend};
 
 use super::Sql;
-use super::database::{Database, Param, transaction};
 use crate::aggregator::batch;
-use crate::store::{EpochState, Failure, Upload};
+use crate::store::{EpochState, Failure, Refused, Upload};
 
 /// About the most bytes in one row, so that readers need little memory.
 pub(super) const LARGEST_BATCH: usize = 256 << 10;
@@ -15,13 +16,13 @@ pub(super) const LARGEST_BATCH: usize = 256 << 10;
 const MOST_KNOWN_TAGS: usize = 200_000;
 
 impl Sql {
-    pub(super) fn write(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+    pub(super) fn write(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Refused>>, Failure> {
         self.database()?;
         let (task, mut known_tags) = (&self.task, std::mem::take(&mut self.known_tags));
         if known_tags.len() > MOST_KNOWN_TAGS {
             known_tags.clear();
         }
-        let refusals = transaction(&mut *self.database, |database| {
+        let refusals = self.connection.transaction(|database| {
             // Every writer locks epochs in ascending order, so none can deadlock with another.
             let mut open = BTreeMap::new();
             for epoch in uploads.iter().flat_map(Upload::epochs).collect::<BTreeSet<_>>() {
@@ -30,10 +31,13 @@ impl Sql {
             let mut refusals = Vec::with_capacity(uploads.len());
             for upload in uploads {
                 let sealed = upload.epochs().find(|epoch| !open.contains_key(epoch));
-                for (_, report) in upload.reports(task).filter(|_| sealed.is_none()) {
+                let spend = upload.token.filter(|_| sealed.is_none()).map(|token| spent::spend(database, task, &token));
+                let spend = spend.transpose()?.unwrap_or(Spend::First);
+                // A retry's report went in with its token.
+                for (_, report) in upload.reports(task).filter(|_| sealed.is_none() && spend == Spend::First) {
                     open.get_mut(&report.header.epoch).expect("its epochs are open").1.push(report);
                 }
-                refusals.push(sealed);
+                refusals.push(sealed.map(Refused::Sealed).or((spend == Spend::Reuse).then_some(Refused::TokenSpent)));
             }
             for (epoch, (mut number, mut reports)) in open {
                 // Sorted, so that a batch does not show which of its reports came first or together.
@@ -51,7 +55,7 @@ impl Sql {
                 let [reports, bytes] = [reports.len(), bytes].map(|count| Param::Int(count as i64));
                 database.execute(sql, &[epoch.into(), Param::Int(number), reports, bytes])?;
             }
-            Ok(refusals)
+            Ok::<_, Failure>(refusals)
         })?;
         // Only now: after a failure, the new tags may not have been stored.
         self.known_tags = known_tags;
@@ -64,7 +68,7 @@ fn lock(database: &mut dyn Database, epoch: Epoch) -> Result<Option<i64>, Failur
     let sql = "INSERT INTO star_epochs (epoch) VALUES ($1)
         ON CONFLICT (epoch) DO UPDATE SET state = star_epochs.state RETURNING state, batches";
     match database.query(sql, &[epoch.into()])?.first() {
-        Some(row) if row.int::<i64>(0)? == EpochState::Open as i64 => row.int(1).map(Some),
+        Some(row) if row.int::<i64>(0)? == EpochState::Open as i64 => Ok(Some(row.int(1)?)),
         _ => Ok(None),
     }
 }

@@ -5,28 +5,25 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use star_database::{Connection, Database, Param, Row};
 use star_protocol::report::TAG_LEN;
+use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
+use token_server::spent;
 
-use super::{Backend, EpochState, EpochStatus, Failure, Location, Upload};
+use super::{Backend, EpochState, EpochStatus, Failure, Location, Refused, Upload};
 use crate::Aggregator;
 
 mod append;
-mod database;
-#[cfg(feature = "postgres")]
-mod postgres;
 mod read;
 mod schema;
-mod sqlite;
-
-use database::{Database, Param};
 
 /// Rows deleted in one statement, so that a purge never holds up uploads for long.
 const PURGE_STEP: i64 = 256;
 
 pub(super) struct Sql {
-    location: Location,
-    database: Box<dyn Database>,
+    connection: Connection,
+    has_tokens: bool,
     pub(super) task: Task,
     /// Tags whose commitments are known to be stored.
     known_tags: HashSet<(Epoch, [u8; TAG_LEN])>,
@@ -38,24 +35,27 @@ impl Sql {
         task: Option<&Task>,
         create: bool,
     ) -> Result<Self, Failure> {
-        let mut database = database::connect(location, create)?;
-        let task = schema::check(&mut *database, task, create)?;
-        Ok(Self { location: location.clone(), database, task, known_tags: HashSet::new() })
+        let mut connection = Connection::open(location, &schema::SCHEMA, create)?;
+        let task = schema::check(&mut connection, task, create)?;
+        Ok(Self { connection, has_tokens: false, task, known_tags: HashSet::new() })
     }
 
     /// A new connection may be to a restored store, so it forgets the known tags.
     fn database(&mut self) -> Result<&mut dyn Database, Failure> {
-        if self.database.is_lost() {
-            *self = Self::open(&self.location, Some(&self.task), false)?;
+        if self.connection.is_lost() {
+            *self = Self {
+                has_tokens: self.has_tokens,
+                ..Self::open(self.connection.location(), Some(&self.task), false)?
+            };
         }
-        Ok(&mut *self.database)
+        Ok(self.connection.get()?)
     }
 
     /// Moves an epoch to `state` if it is in the state just before.
     fn advance(&mut self, epoch: Epoch, state: EpochState) -> Result<(), Failure> {
         let sql = "UPDATE star_epochs SET state = $2 WHERE epoch = $1 AND state = $3";
         let params = [epoch.into(), Param::Int(state as i64), Param::Int(state as i64 - 1)];
-        self.database()?.execute(sql, &params).map(drop)
+        self.database()?.execute(sql, &params).map(drop).map_err(Failure::from)
     }
 }
 
@@ -66,11 +66,23 @@ impl Backend for Sql {
     }
 
     fn collectors_task(&mut self) -> Result<Task, Failure> {
-        schema::check(self.database()?, None, false)
+        schema::check(&mut self.connection, None, false)
     }
 
-    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Epoch>>, Failure> {
+    fn append(&mut self, uploads: &[Upload]) -> Result<Vec<Option<Refused>>, Failure> {
         self.write(uploads)
+    }
+
+    fn keep_spent_tokens(&mut self, location: Option<&Location>) -> Result<(), Failure> {
+        if location.is_some() {
+            return Err(Failure::Database(
+                "it keeps spent tokens itself, in the reports' transaction; drop --spent-tokens"
+                    .into(),
+            ));
+        }
+        Connection::open(self.connection.location(), &spent::SCHEMA, true)?;
+        self.has_tokens = true;
+        Ok(())
     }
 
     fn seal(&mut self, epoch: Epoch) -> Result<(), Failure> {
@@ -90,7 +102,14 @@ impl Backend for Sql {
     }
 
     fn purge_step(&mut self, is_due: &dyn Fn(Epoch) -> bool) -> Result<bool, Failure> {
-        for EpochStatus { epoch, state, batches, .. } in self.epochs()? {
+        let (epochs, task) = (self.epochs()?, self.task.clone());
+        if self.has_tokens
+            && let Some(first_kept) = super::first_unsealed(&epochs)
+            && spent::forget(self.database()?, &task, Purpose::Report, first_kept)?
+        {
+            return Ok(true);
+        }
+        for EpochStatus { epoch, state, batches, .. } in epochs {
             if state == EpochState::Aggregated && is_due(epoch) {
                 self.advance(epoch, EpochState::Purged)?;
             } else if state != EpochState::Purged || batches == 0 {
@@ -114,11 +133,11 @@ impl Backend for Sql {
     }
 
     fn back_up(&mut self, empty_file: &Path) -> Result<(), Failure> {
-        self.database()?.copy_to(empty_file)
+        Ok(self.database()?.copy_to(empty_file)?)
     }
 }
 
-fn status(row: &database::Row) -> Result<EpochStatus, Failure> {
+fn status(row: &Row) -> Result<EpochStatus, Failure> {
     use EpochState::*;
     let state = [Open, Sealed, Aggregated, Purged].get(row.int::<usize>(1)?).copied();
     Ok(EpochStatus {

@@ -5,9 +5,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use star_database::Param;
+
 use super::Sql;
 use super::append::LARGEST_BATCH;
-use super::database::Param;
 use crate::Aggregator;
 use crate::store::{EpochStatus, Failure};
 

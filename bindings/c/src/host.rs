@@ -1,0 +1,239 @@
+//! The application's HTTP and storage, as callbacks.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use star_client::host::{Host, Http, LARGEST_ANSWER, Request, Response};
+
+use crate::status::{Failure, StarStatus, guard};
+
+/// A callback succeeded.
+pub const STAR_DONE: c_int = 0;
+/// A callback failed. What it has written to its reply is the reason, as text.
+pub const STAR_FAILED: c_int = 1;
+/// `replace` found that the outbox is no longer `old`, and stored nothing.
+pub const STAR_CHANGED: c_int = 2;
+
+/// What the application brings. Callbacks run on the calling thread, and must not unwind, jump out
+/// or free the client. Whatever they are given is the library's, and lasts until they return.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct StarHost {
+    /// `sizeof(StarHost)`, so that later versions can add fields.
+    pub size: usize,
+    /// The application's own, passed to each callback.
+    pub context: *mut c_void,
+    /// Makes the request, and gives the answer to `star_reply_status` and `star_reply_write`. An
+    /// answer of any status is `STAR_DONE`. Add no cookie or user agent, follow no redirect, resume
+    /// no TLS session, and use a new connection each time.
+    pub send: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            request: *const StarRequest,
+            reply: *mut StarReply,
+        ) -> c_int,
+    >,
+    /// Writes the outbox's bytes to the reply, or nothing if none have been stored.
+    pub load: Option<unsafe extern "C" fn(context: *mut c_void, reply: *mut StarReply) -> c_int>,
+    /// Stores `bytes` atomically, durably and privately. If threads or processes share the outbox,
+    /// first compare it with `old` under a lock.
+    pub replace: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            old: *const u8,
+            old_len: usize,
+            bytes: *const u8,
+            len: usize,
+            reply: *mut StarReply,
+        ) -> c_int,
+    >,
+    /// Writes the device's JWT for the token server at `url`. It may be NULL for a task without tokens.
+    pub login: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            url: *const c_char,
+            reply: *mut StarReply,
+        ) -> c_int,
+    >,
+}
+
+/// An HTTP request.
+#[repr(C)]
+#[derive(Debug)]
+pub struct StarRequest {
+    /// Where it goes.
+    pub url: *const c_char,
+    /// The `Content-Type` of a POST, or NULL for a GET.
+    pub content_type: *const c_char,
+    /// The value of the `Authorization` header, or NULL for none.
+    pub authorization: *const c_char,
+    /// The body of a POST.
+    pub body: *const u8,
+    /// Its length.
+    pub body_len: usize,
+}
+
+/// Where a callback puts its answer.
+#[derive(Debug)]
+pub struct StarReply {
+    response: Response,
+    limit: usize,
+}
+
+/// Copies bytes to the end of a reply. It fails if an HTTP answer is too long; stop reading then.
+///
+/// # Safety
+/// `reply` is NULL or that of a callback under way, and `bytes` is NULL or valid for `len`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_reply_write(
+    reply: *mut StarReply,
+    bytes: *const c_void,
+    len: usize,
+) -> StarStatus {
+    guard(|| {
+        // SAFETY: the caller vouches for each pointer that is not null.
+        let (reply, bytes) = unsafe {
+            (
+                reply.as_mut().ok_or_else(|| Failure::null("reply"))?,
+                crate::slice(bytes.cast::<u8>(), len, "bytes")?,
+            )
+        };
+        if len > reply.limit - reply.response.body.len() {
+            return Err(Failure(StarStatus::Network, "the answer is too long".into()));
+        }
+        reply.response.body.extend_from_slice(bytes);
+        Ok(())
+    })
+}
+
+/// Sets an HTTP answer's status, and its `Retry-After` in seconds, or 0 if it has none.
+///
+/// # Safety
+/// `reply` is NULL or that of a callback under way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_reply_status(
+    reply: *mut StarReply,
+    status: u16,
+    retry_after: u32,
+) -> StarStatus {
+    guard(|| {
+        // SAFETY: the caller vouches for the pointer if it is not null.
+        let response =
+            &mut unsafe { reply.as_mut() }.ok_or_else(|| Failure::null("reply"))?.response;
+        (response.status, response.retry_after) =
+            (status, (retry_after > 0).then(|| retry_after.to_string()));
+        Ok(())
+    })
+}
+
+impl StarHost {
+    /// # Safety
+    /// The pointer is null, or valid for as many bytes as its first field says.
+    pub(crate) unsafe fn copy(host: *const Self) -> Result<Self, Failure> {
+        // SAFETY: passed on to the caller. The rest is read only once the size is known.
+        let host = unsafe {
+            if *crate::get(host.cast::<usize>(), "host")? < size_of::<Self>() {
+                return Err(Failure(
+                    StarStatus::Argument,
+                    "set the host's size to sizeof(StarHost)".into(),
+                ));
+            }
+            *host
+        };
+        let is_whole = host.send.is_some() && host.load.is_some() && host.replace.is_some();
+        is_whole.then_some(host).ok_or_else(|| Failure::null("the host's send, load or replace"))
+    }
+}
+
+/// Gives the reply, or `None` for `STAR_CHANGED`. `callback` gives `None` if the host has none.
+fn call(
+    limit: usize,
+    callback: impl FnOnce(*mut StarReply) -> Option<c_int>,
+) -> Result<Option<Response>, String> {
+    let mut reply = StarReply { response: Response::default(), limit };
+    match callback(&raw mut reply).ok_or("the host has no such callback")? {
+        STAR_DONE => Ok(Some(reply.response)),
+        STAR_CHANGED => Ok(None),
+        _ if reply.response.body.is_empty() => Err("the callback failed".into()),
+        _ => Err(String::from_utf8_lossy(&reply.response.body)
+            .chars()
+            .filter(|c| !c.is_control())
+            .take(300)
+            .collect()),
+    }
+}
+
+fn answer(
+    limit: usize,
+    callback: impl FnOnce(*mut StarReply) -> Option<c_int>,
+) -> Result<Response, String> {
+    call(limit, callback)?.ok_or_else(|| "only `replace` may return STAR_CHANGED".into())
+}
+
+fn c_text(text: &str) -> Result<CString, String> {
+    CString::new(text).map_err(|error| error.to_string())
+}
+
+impl Http for StarHost {
+    async fn send(&self, request: Request) -> Result<Response, String> {
+        let texts = [Some(&*request.url), request.content_type, request.authorization.as_deref()];
+        let texts = texts
+            .map(|text| text.map(c_text).transpose())
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()?;
+        let [url, content_type, authorization] =
+            [0, 1, 2].map(|n| texts[n].as_ref().map_or(std::ptr::null(), |text| text.as_ptr()));
+        let request = StarRequest {
+            url,
+            content_type,
+            authorization,
+            body: request.body.as_ptr(),
+            body_len: request.body.len(),
+        };
+        // SAFETY: the application vouched for the callback, and the arguments outlive the call.
+        answer(LARGEST_ANSWER, |reply| {
+            Some(unsafe { self.send?(self.context, &raw const request, reply) })
+        })
+    }
+}
+
+impl Host for StarHost {
+    fn outbox_name(&self) -> String {
+        "of the host".into()
+    }
+
+    async fn load(&self) -> io::Result<Option<Vec<u8>>> {
+        // SAFETY: the application vouched for the callback, and the reply outlives the call.
+        let loaded = answer(usize::MAX, |reply| Some(unsafe { self.load?(self.context, reply) }));
+        Ok(Some(loaded.map_err(io::Error::other)?.body).filter(|bytes| !bytes.is_empty()))
+    }
+
+    async fn replace(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<bool> {
+        let old = old.unwrap_or_default();
+        // SAFETY: the application vouched for the callback, and the arguments outlive the call.
+        let replace = |reply| {
+            Some(unsafe {
+                self.replace?(self.context, old.as_ptr(), old.len(), new.as_ptr(), new.len(), reply)
+            })
+        };
+        Ok(call(LARGEST_ANSWER, replace).map_err(io::Error::other)?.is_some())
+    }
+
+    async fn login(&self, url: &str) -> Result<String, String> {
+        let url = c_text(url)?;
+        // SAFETY: the application vouched for the callback, and the arguments outlive the call.
+        let login = answer(LARGEST_ANSWER, |reply| {
+            Some(unsafe { self.login?(self.context, url.as_ptr(), reply) })
+        })?;
+        Ok(String::from_utf8_lossy(&login.body).into())
+    }
+
+    fn now(&self) -> SystemTime {
+        SystemTime::now()
+    }
+
+    async fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+}

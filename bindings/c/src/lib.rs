@@ -1,0 +1,240 @@
+//! The C interface. cbindgen makes include/star.h of it, comments included.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char};
+use std::time::SystemTime;
+
+use star_client::Outcome;
+use star_client::host::Reporter;
+use star_protocol::Task;
+
+mod host;
+mod status;
+
+use host::StarHost;
+use status::{Failure, StarStatus, guard};
+
+/// One device's reporter for one task. Threads may share it if its callbacks allow that.
+#[derive(Debug)]
+pub struct StarClient(Reporter<StarHost>);
+
+/// What became of a measurement.
+#[repr(C)]
+#[derive(Debug)]
+pub enum StarOutcome {
+    /// Its report is in the outbox.
+    Queued = 0,
+    /// It was dropped, because this epoch has had the task's number of reports.
+    LimitReached = 1,
+    /// It was dropped, because this device is not in this epoch's sample.
+    NotSampled = 2,
+    /// It was dropped, because there is no token for this epoch. A flush fetches them.
+    NoToken = 3,
+    /// It was dropped, because reporting is off.
+    Off = 4,
+}
+
+/// What a flush did.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct StarFlushed {
+    /// Reports that the collector acknowledged.
+    pub sent: usize,
+    /// Reports dropped because they can no longer be delivered.
+    pub expired: usize,
+    /// Reports still in the outbox.
+    pub waiting: usize,
+    /// When a report or a login is next due, in Unix milliseconds; 0 if neither is.
+    pub next_flush: u64,
+}
+
+/// Makes a client, and reads its outbox once. It makes no request.
+///
+/// `task` is the text of the task's file. It and `*host` are copied; the host's `context` must stay
+/// valid until `star_client_free`. The caller owns `*client`, which is NULL after a failure.
+///
+/// # Safety
+/// Each pointer is NULL or valid, and `task` ends in a zero byte.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_client_new(
+    task: *const c_char,
+    host: *const StarHost,
+    client: *mut *mut StarClient,
+) -> StarStatus {
+    guard(|| {
+        // SAFETY: the caller vouches for each pointer that is not null.
+        let (task, host) = unsafe {
+            put(client, "client", std::ptr::null_mut())?;
+            (text(task, "task")?, StarHost::copy(host)?)
+        };
+        let task = Task::from_toml(task)
+            .map_err(|error| Failure(StarStatus::Task, format!("the task: {error}")))?;
+        let reporter = Reporter::new(&task, host)
+            .map_err(|error| Failure(StarStatus::Task, error.to_string()))?;
+        pollster::block_on(reporter.is_enabled())?;
+        // SAFETY: as above.
+        unsafe { put(client, "client", Box::into_raw(Box::new(StarClient(reporter)))) }
+    })
+}
+
+/// Frees a client. NULL is allowed.
+///
+/// # Safety
+/// It came from `star_client_new`, and no call is using it or will.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_client_free(client: *mut StarClient) {
+    if !client.is_null() {
+        // SAFETY: the caller gives back what `Box::into_raw` made.
+        drop(unsafe { Box::from_raw(client) });
+    }
+}
+
+/// Seals a measurement with the randomness servers' help, and queues it. It blocks, and uploads nothing.
+///
+/// `values` has one UTF-8 string for each layer. `aux` may be NULL if `aux_len` is 0. All are
+/// borrowed for the call.
+///
+/// # Safety
+/// Each pointer is NULL or valid for its length, and each value ends in a zero byte.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_client_report(
+    client: *const StarClient,
+    values: *const *const c_char,
+    values_len: usize,
+    aux: *const u8,
+    aux_len: usize,
+    outcome: *mut StarOutcome,
+) -> StarStatus {
+    guard(|| {
+        // SAFETY: the caller vouches for each pointer that is not null.
+        let (client, values, aux) = unsafe {
+            put(outcome, "outcome", StarOutcome::Off)?;
+            let values =
+                slice(values, values_len, "values")?.iter().map(|&value| text(value, "a value"));
+            (
+                get(client, "client")?,
+                values.collect::<Result<Vec<_>, _>>()?,
+                slice(aux, aux_len, "aux")?,
+            )
+        };
+        let result = match pollster::block_on(client.0.report(&values, aux))? {
+            Outcome::Queued { .. } => StarOutcome::Queued,
+            Outcome::NotSampled => StarOutcome::NotSampled,
+            Outcome::NoToken => StarOutcome::NoToken,
+            Outcome::Off => StarOutcome::Off,
+            _ => StarOutcome::LimitReached,
+        };
+        // SAFETY: as above.
+        unsafe { put(outcome, "outcome", result) }
+    })
+}
+
+/// Fetches the tokens and uploads the reports that are due. It blocks. Call it at each start, and
+/// again at `next_flush`.
+///
+/// If a request fails, that is the status, `*flushed` is still filled, and a later flush tries again.
+///
+/// # Safety
+/// Each pointer is NULL or valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_client_flush(
+    client: *const StarClient,
+    flushed: *mut StarFlushed,
+) -> StarStatus {
+    guard(|| {
+        // SAFETY: the caller vouches for each pointer that is not null.
+        let client = unsafe {
+            put(flushed, "flushed", StarFlushed::default()).and_then(|()| get(client, "client"))?
+        };
+        let done = pollster::block_on(client.0.flush())?;
+        let milliseconds = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().max(1)
+                as u64
+        };
+        let next_flush =
+            done.next_due.into_iter().chain(done.next_login).min().map_or(0, milliseconds);
+        // SAFETY: as above.
+        unsafe {
+            put(
+                flushed,
+                "flushed",
+                StarFlushed {
+                    sent: done.sent,
+                    expired: done.expired,
+                    waiting: done.waiting,
+                    next_flush,
+                },
+            )?
+        };
+        done.failure.map_or(Ok(()), |error| Err(error.into()))
+    })
+}
+
+/// Switches reporting on or off, lastingly. Off discards the waiting reports, and stops all requests.
+///
+/// # Safety
+/// `client` is NULL or valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_client_set_enabled(
+    client: *const StarClient,
+    enabled: bool,
+) -> StarStatus {
+    // SAFETY: the caller vouches for the pointer if it is not null.
+    guard(|| {
+        Ok(pollster::block_on(unsafe { get(client, "client")? }.0.set_enabled(enabled))
+            .map(drop)?)
+    })
+}
+
+/// Checks that this build reproduces the project's test-vectors.json, whose text is borrowed for the
+/// call, and sets `*cases` to their number.
+///
+/// # Safety
+/// Each pointer is NULL or valid, and `json` ends in a zero byte.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_check_vectors(json: *const c_char, cases: *mut usize) -> StarStatus {
+    // SAFETY: the caller vouches for each pointer that is not null.
+    guard(|| unsafe { put(cases, "cases", star_client::host::check_vectors(text(json, "json")?)?) })
+}
+
+/// # Safety
+/// The pointer is null, or valid for as long as the result is used.
+unsafe fn get<'a, T>(pointer: *const T, name: &str) -> Result<&'a T, Failure> {
+    // SAFETY: passed on to the caller.
+    unsafe { pointer.as_ref() }.ok_or_else(|| Failure::null(name))
+}
+
+/// # Safety
+/// The pointer is null, or valid to write. What it points to need not be initialised.
+unsafe fn put<T>(pointer: *mut T, name: &str, value: T) -> Result<(), Failure> {
+    let pointer = std::ptr::NonNull::new(pointer).ok_or_else(|| Failure::null(name))?;
+    // SAFETY: passed on to the caller.
+    unsafe { pointer.write(value) };
+    Ok(())
+}
+
+/// # Safety
+/// The pointer is null, or valid for `len` items for as long as the result is used.
+unsafe fn slice<'a, T>(pointer: *const T, len: usize, name: &str) -> Result<&'a [T], Failure> {
+    match len {
+        0 => Ok(&[]),
+        _ if pointer.is_null() => Err(Failure::null(name)),
+        _ if len > isize::MAX as usize / size_of::<T>() => {
+            Err(Failure(StarStatus::Argument, format!("{name} is too long")))
+        }
+        // SAFETY: passed on to the caller.
+        _ => Ok(unsafe { std::slice::from_raw_parts(pointer, len) }),
+    }
+}
+
+/// # Safety
+/// The pointer is null, or to a string that ends in zero and lasts as long as the result is used.
+unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str, Failure> {
+    if pointer.is_null() {
+        return Err(Failure::null(name));
+    }
+    // SAFETY: passed on to the caller.
+    let text = unsafe { CStr::from_ptr(pointer) }.to_str();
+    text.map_err(|_| Failure(StarStatus::Argument, format!("{name} is not UTF-8")))
+}

@@ -1,0 +1,18 @@
+//! `star-bindgen MODULE.wasm FOLDER`. The command-line wasm-bindgen must match the library to the
+//! patch, so this one is built from the same lock file.
+
+use anyhow::{Result, bail};
+
+fn main() -> Result<()> {
+    let [module, folder] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        bail!("give MODULE.wasm FOLDER");
+    };
+    let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+    bindgen
+        .input_path(module)
+        .out_name("star")
+        .web(true)?
+        .typescript(true)
+        .omit_default_module_path(false);
+    bindgen.remove_name_section(true).remove_producers_section(true).generate(folder)
+}

@@ -1,0 +1,77 @@
+// Node.js. The outbox is a file for each task in a private folder.
+
+import { readFileSync } from "node:fs";
+import * as fs from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { checkVectors as check, initSync } from "../dist/star.js";
+import { StarError, openWith, same } from "./client.js";
+
+export { StarError };
+
+/** @import { Storage } from "./index.d.ts" */
+
+/** Node.js has no file locks, so a lock is a folder. One this old was left by a crash. */
+const STALE = 30_000;
+
+initSync({ module: readFileSync(new URL("../dist/star_bg.wasm", import.meta.url)) });
+
+/** @param {string} code @returns {(error: any) => undefined} */
+const except = (code) => (error) => {
+  if (error.code !== code) throw error;
+};
+
+/** @param {string} lock @returns {Promise<void>} */
+async function acquire(lock) {
+  while (!(await fs.mkdir(lock).then(() => true, except("EEXIST")))) {
+    const held = await fs.stat(lock).catch(except("ENOENT"));
+    if (held && Math.abs(Date.now() - held.mtimeMs) > STALE) await fs.rmdir(lock).catch(except("ENOENT"));
+    await sleep(5);
+  }
+}
+
+/** @param {string} path @param {string} flags @param {Uint8Array} [bytes] @returns {Promise<void>} */
+async function sync(path, flags, bytes) {
+  const file = await fs.open(path, flags, 0o600);
+  try {
+    if (bytes) await file.writeFile(bytes);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+/** @param {string | undefined} folder @param {string} id @returns {Storage} */
+function openStorage(folder, id) {
+  if (!folder) throw new StarError("usage", "give the `outbox` option a folder");
+  const path = join(folder, `${id}.json`);
+  const load = () => fs.readFile(path).catch(except("ENOENT"));
+  return {
+    load,
+    async replace(old, next) {
+      await fs.mkdir(folder, { recursive: true, mode: 0o700 });
+      await acquire(`${path}.lock`);
+      try {
+        if (!same(await load(), old)) return false;
+        await sync(`${path}.draft`, "w", next);
+        await fs.rename(`${path}.draft`, path);
+        if (process.platform !== "win32") await sync(folder, "r");
+        return true;
+      } finally {
+        await fs.rmdir(`${path}.lock`).catch(except("ENOENT"));
+      }
+    },
+  };
+}
+
+/** @type {typeof import("./index.d.ts").open} */
+export function open(task, options = {}) {
+  // Requests on one connection would be linked.
+  return openWith(task, options, openStorage, { connection: "close" });
+}
+
+/** @type {typeof import("./index.d.ts").checkVectors} */
+export async function checkVectors(json) {
+  return check(json);
+}

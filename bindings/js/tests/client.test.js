@@ -1,0 +1,104 @@
+import assert from "node:assert/strict";
+import { readFileSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { folder, login, openIn, star, startBrowser, task, taskPath } from "./support.js";
+
+const { StarError, checkVectors, open } = await import(join(folder, "app/installed.js"));
+const vectors = readFileSync(new URL("../../../docs/test-vectors.json", import.meta.url), "utf8");
+const browser = await startBrowser();
+after(browser.stop);
+
+function sendAllButOneFromRust(value) {
+  const flags = ["--task", taskPath, "--trial-login", join(folder, "task/login.key")];
+  star(["simulate", "-", "--count-column", "count", "--send", ...flags], `value,count\n${value},49\n`);
+}
+
+function count(value) {
+  const result = JSON.parse(star(["aggregate", "--task", taskPath, "--store", join(folder, "store"), "--format", "json"]));
+  return result.revealed.find((row) => row.value[0] === value)?.count;
+}
+
+test("a page's report survives a reload, and completes a group", async () => {
+  sendAllButOneFromRust("café");
+  const [page, jwt, sent] = [await browser.visit(), login("page"), []];
+  const wire = await page.createCDPSession();
+  wire.on("Network.requestWillBeSentExtraInfo", ({ headers }) => sent.push(headers));
+  await wire.send("Network.enable");
+  await openIn(page, jwt);
+  assert.equal(await page.evaluate(async () => (await client.report("x")).status), "no-token");
+  assert.equal(await page.evaluate(async () => (await client.flush()).failure?.message), undefined);
+  assert.equal(await page.evaluate(async () => (await client.report("cafe\u0301")).status), "queued");
+  assert.equal(count("café"), undefined);
+
+  await page.reload();
+  await openIn(page, jwt);
+  assert.equal(await page.evaluate(async () => (await client.flush()).sent), 1);
+  assert.equal(count("café"), 50);
+  assert.equal(await page.evaluate(async () => (await client.report("x")).status), "limit-reached");
+
+  const [toSite, toServers] = [true, false].map((own) => sent.filter((h) => page.url().includes(h.Host) === own));
+  assert.ok(toSite.some((headers) => headers.Cookie && headers.Referer), "the capture would show them");
+  assert.ok(toServers.length >= 8 && toServers.every((headers) => !headers.Cookie && !headers.Referer));
+});
+
+test("tabs that report at once share one limit", async () => {
+  const [tabs, jwt] = [await Promise.all([1, 2, 3, 4].map(() => browser.visit())), login("tabs")];
+  const inAll = (work) => Promise.all(tabs.map((tab) => tab.evaluate(work)));
+  await Promise.all(tabs.map((tab) => openIn(tab, jwt, "tabs")));
+  assert.deepEqual(await inAll(async () => String((await client.flush()).failure)), Array(4).fill("undefined"));
+  const outcomes = await inAll(async () => (await client.report("x")).status);
+  assert.equal(outcomes.filter((status) => status === "queued").length, 1, String(outcomes));
+});
+
+test("the servers do not answer a page from another origin", async () => {
+  const page = await browser.visit("localhost");
+  await openIn(page, login("stranger"));
+  assert.equal(await page.evaluate(() => client.report("x").catch((error) => error.code)), "network");
+});
+
+test("Node.js completes a group, with one report among clients that share a folder", async () => {
+  sendAllButOneFromRust("node");
+  const [outbox, jwt] = [join(folder, "outbox"), login("node")];
+  const clients = await Promise.all([1, 2, 3].map(() => open(task, { outbox, login: () => jwt })));
+  assert.equal((await clients[0].flush()).failure, undefined);
+  const outcomes = await Promise.all(clients.map((client) => client.report(["node"])));
+  assert.equal(outcomes.filter(({ status }) => status === "queued").length, 1);
+  assert.ok(!readFileSync(join(outbox, readdirSync(outbox)[0]), "utf8").includes(Buffer.from("node").toString("hex")));
+  assert.equal(count("node"), undefined);
+  assert.equal((await clients[1].flush()).sent, 1);
+  assert.equal(count("node"), 50);
+});
+
+test("a wrong proof, bad input and being switched off are each told apart", async () => {
+  const urls = [];
+  async function tampering(url, options) {
+    urls.push(url);
+    const response = await fetch(url, options);
+    if (!url.endsWith("/evaluate")) return response;
+    const body = new Uint8Array(await response.arrayBuffer());
+    body[40] ^= 1;
+    return new Response(body);
+  }
+  const client = await open(task, { outbox: join(folder, "other"), login: () => login("other"), fetch: tampering });
+  const fails = (promise, code) => assert.rejects(promise, (error) => error instanceof StarError && error.code === code);
+  await client.flush();
+  await fails(client.report("x"), "verification");
+  await fails(client.report("far too long for this layer"), "measurement");
+  await Promise.all([[7], "\ud800", undefined].map((values) => fails(client.report(values), "usage")));
+  await fails(open("version = ", { outbox: "x" }), "task");
+  await fails(open(task), "usage");
+  await fails(open(task, { outbox: taskPath }), "outbox");
+
+  await client.setEnabled(false);
+  urls.length = 0;
+  assert.deepEqual([await client.report("x"), await client.flush(), urls], [{ status: "off" }, { sent: 0, expired: 0, waiting: 0 }, []]);
+});
+
+test("both platforms reproduce the test vectors", async () => {
+  const page = await browser.visit();
+  assert.equal(await page.evaluate(async (json) => (await import("/src/browser.js")).checkVectors(json), vectors), 12);
+  assert.equal(await checkVectors(vectors), 12);
+  await assert.rejects(checkVectors(vectors.replace("Japan", "Nepal")), /does not reproduce/);
+});

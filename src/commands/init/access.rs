@@ -1,0 +1,104 @@
+//! The optional parts of a new task: tokens and a relay.
+
+use std::path::Path;
+
+use anyhow::Result;
+use star_protocol::token::{Form, InvalidIssuerPin, IssuerPin};
+use star_protocol::{GatewayConfig, IssuerSpec, RelaySpec, TaskSpec};
+use star_server::GatewayKey;
+use token_server::{Key, TrialLogin};
+
+use super::{NewKey, numbered};
+use crate::args::usage;
+use crate::commands::serve::TOKENS_ADDRESS;
+
+/// The first trial server of evaluation tokens. Others take the ports after it.
+const EVALUATION_TOKENS_PORT: usize = 8084;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tokens and the relay")]
+pub struct Access {
+    /// Each report needs a token. Token servers that are not named get trial keys, on loopback
+    #[arg(long)]
+    tokens: bool,
+    /// The vendor's token server, and its pin. Without a pin, a key is made
+    #[arg(long, value_name = "URL[=PIN]", value_parser = issuer)]
+    token_server: Option<Named>,
+    /// Each randomness operator's token server and its pin, in the order of --randomness
+    #[arg(long, value_name = "URL[=PIN]", value_parser = issuer)]
+    randomness_tokens: Vec<Named>,
+    /// Send reports through the Oblivious HTTP relay at this URL
+    #[arg(long, value_name = "URL")]
+    relay: Option<String>,
+    /// The collector's key for that, from `star keygen --for gateway` [default: make one]
+    #[arg(long, value_name = "HEX", requires = "relay")]
+    gateway_key: Option<GatewayConfig>,
+}
+
+type Named = (String, Option<IssuerPin>);
+
+fn issuer(text: &str) -> Result<Named, InvalidIssuerPin> {
+    Ok(match text.split_once('=') {
+        Some((url, pin)) => (url.into(), Some(pin.parse()?)),
+        None => (text.into(), None),
+    })
+}
+
+impl Access {
+    /// `is_trial` says which randomness servers have a key that this command makes.
+    pub fn apply(
+        &self,
+        spec: &mut TaskSpec,
+        is_trial: &[bool],
+        dir: &Path,
+        keys: &mut Vec<NewKey>,
+    ) -> Result<()> {
+        if !self.randomness_tokens.is_empty()
+            && self.randomness_tokens.len() != spec.randomness.len()
+        {
+            return Err(usage("give --randomness-tokens once for each randomness server"));
+        }
+        let mut pinned = |(url, pin): Named, name: String, purpose| {
+            let pin = pin.unwrap_or_else(|| {
+                let key = Key::generate(Form::Hashed);
+                let pin = key.issuer().pin();
+                keys.push(NewKey::new(dir.join(name), purpose, move |path| key.create(path)));
+                pin
+            });
+            IssuerSpec::new(url, pin)
+        };
+        let on_loopback = (self.tokens && self.token_server.is_none())
+            .then(|| (format!("http://{TOKENS_ADDRESS}"), None));
+        let vendors = self.token_server.clone().or(on_loopback.clone());
+        spec.tokens = vendors.map(|named| {
+            pinned(named, "tokens.key".into(), "for the token server and the collector.")
+        });
+        for (index, server) in spec.randomness.iter_mut().enumerate() {
+            let trial = (self.tokens && is_trial[index])
+                .then(|| (format!("http://127.0.0.1:{}", EVALUATION_TOKENS_PORT + index), None));
+            let purpose = "for trials only: in production the randomness operator makes this key, or tokens bound no dictionary.";
+            let named = self.randomness_tokens.get(index).cloned().or(trial);
+            server.tokens =
+                named.map(|named| pinned(named, numbered("randomness-tokens", index), purpose));
+        }
+        if on_loopback.is_some() {
+            let (login, purpose) =
+                (TrialLogin::generate(), "a stand-in for a login provider: see `star login`.");
+            keys.push(NewKey::new(dir.join("login.key"), purpose, move |path| login.create(path)));
+        }
+        let make_gateway_key = || {
+            let key = GatewayKey::generate();
+            let config = key.config();
+            keys.push(NewKey::new(
+                dir.join("gateway.key"),
+                "for the collector's --gateway-key.",
+                move |path| key.create(path),
+            ));
+            config
+        };
+        spec.relay = self.relay.as_ref().map(|url| {
+            RelaySpec::new(url, self.gateway_key.clone().unwrap_or_else(make_gateway_key))
+        });
+        Ok(())
+    }
+}

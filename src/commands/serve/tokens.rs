@@ -1,0 +1,82 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use star_server::Location;
+use star_service::Clock;
+use token_server::{Issuer, Key, Login, TrialLogin};
+
+use super::{ServiceArgs, TOKENS_ADDRESS, address};
+use crate::args;
+use crate::files::TaskPath;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskPath,
+    /// The master key. Where the task pins it decides whether its tokens buy reports or evaluations
+    #[arg(long, value_name = "FILE", env = "STAR_TOKEN_KEY")]
+    key: PathBuf,
+    /// Where quotas are kept: a SQLite file, which is created if need be, or a postgres:// URL
+    #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
+    store: Location,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = TOKENS_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
+    listen: SocketAddr,
+    /// The JWK Set whose keys sign logins. It is read again every ten seconds
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "STAR_LOGIN_KEYS",
+        required_unless_present = "trial_login"
+    )]
+    #[arg(requires_all = ["login_issuer", "login_audience"])]
+    login_keys: Option<PathBuf>,
+    /// The `iss` that a login must have
+    #[arg(long, value_name = "TEXT", env = "STAR_LOGIN_ISSUER", requires = "login_keys")]
+    login_issuer: Option<String>,
+    /// The `aud` that a login must have
+    #[arg(long, value_name = "TEXT", env = "STAR_LOGIN_AUDIENCE", requires = "login_keys")]
+    login_audience: Option<String>,
+    /// The claim that names the device, which each quota is for
+    #[arg(long, value_name = "NAME", env = "STAR_DEVICE_CLAIM", default_value = "sub")]
+    device_claim: String,
+    /// For trials: accept the logins that `star login` makes with this key
+    #[arg(long, value_name = "FILE", env = "STAR_TRIAL_LOGIN", conflicts_with = "login_keys")]
+    trial_login: Option<PathBuf>,
+    /// The device that runs `star cover`, and gets the quota that cover needs
+    #[arg(long, value_name = "NAME", env = "STAR_COVER_DEVICE")]
+    cover_device: Option<String>,
+    /// The most tokens for one epoch, for all devices together [default: no limit]
+    #[arg(long, value_name = "N", env = "STAR_MAX_TOKENS")]
+    max_tokens: Option<u64>,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.service.log.start();
+    let mut login = match &args.trial_login {
+        Some(path) => {
+            tracing::warn!(
+                "logins are for trials: whoever has that key can be any number of devices"
+            );
+            TrialLogin::load(path)?.login()
+        }
+        None => {
+            let (issuer, audience) =
+                (args.login_issuer.unwrap_or_default(), args.login_audience.unwrap_or_default());
+            Login::new(&args.login_keys.unwrap_or_default(), &issuer, &audience)?
+        }
+    };
+    login.device_claim = args.device_claim;
+    let mut issuer = Issuer::open(
+        &args.task.load()?,
+        Key::load(&args.key)?,
+        login,
+        &args.store,
+        Clock::system(),
+    )?;
+    (issuer.cover_device, issuer.most_tokens) = (args.cover_device, args.max_tokens);
+    args.service.run(args.listen, |server, stop| issuer.serve(server, stop))
+}

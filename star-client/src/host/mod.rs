@@ -1,0 +1,106 @@
+//! The whole client, on a platform's own HTTP, storage and clock.
+//!
+//! Rust applications use `Client`, which is a [`Reporter`] on reqwest and a
+//! folder. This module is for everything else, such as the JavaScript and C bindings.
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+mod exchange;
+mod oblivious;
+mod reporter;
+mod state;
+mod vectors;
+mod wallet;
+
+pub use exchange::{Exchange, HttpError};
+pub use reporter::{Flushed, Outcome, Reporter};
+pub use state::{OutboxError, OutboxErrorKind};
+pub use vectors::check_vectors;
+
+/// Twice the longest honest answer. A host should stop reading past it.
+pub const LARGEST_ANSWER: usize = 96 << 10;
+
+/// A request. A host must add no cookie, referrer or other identifier, and follow no redirect.
+#[non_exhaustive]
+pub struct Request {
+    /// Where it goes.
+    pub url: String,
+    /// With a type it is a POST of the body, and without one a GET.
+    pub content_type: Option<&'static str>,
+    /// The value of its `Authorization` header.
+    pub authorization: Option<String>,
+    /// Its body.
+    pub body: Vec<u8>,
+    /// Whether it says which device this is. It must then share its connection with no other.
+    pub identifies: bool,
+}
+
+/// An answer, of any status.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Response {
+    /// The HTTP status.
+    pub status: u16,
+    /// Its `Content-Type` header. The client does not need it.
+    pub content_type: Option<String>,
+    /// Its `Retry-After` header.
+    pub retry_after: Option<String>,
+    /// Its body.
+    pub body: Vec<u8>,
+}
+
+/// A way to make requests.
+pub trait Http {
+    /// Fails, with the reason, only if no answer arrives.
+    fn send(&self, request: Request) -> impl Future<Output = Result<Response, String>>;
+}
+
+/// What a [`Reporter`] needs of its platform.
+pub trait Host: Http {
+    /// What to call the outbox in an error.
+    fn outbox_name(&self) -> String;
+
+    /// The outbox's bytes, or `None` if none have been stored. They hold unspent tokens, and never a
+    /// measurement in the clear.
+    fn load(&self) -> impl Future<Output = io::Result<Option<Vec<u8>>>>;
+
+    /// Stores `new` durably, unless something else that shares the outbox has changed it from `old`.
+    /// Says whether it did.
+    fn replace(&self, old: Option<Vec<u8>>, new: Vec<u8>)
+    -> impl Future<Output = io::Result<bool>>;
+
+    /// The device's current login for the token server at `url`: a JWT.
+    fn login(&self, url: &str) -> impl Future<Output = Result<String, String>>;
+
+    /// The time of day.
+    fn now(&self) -> SystemTime;
+
+    /// Waits.
+    fn sleep(&self, time: Duration) -> impl Future<Output = ()>;
+}
+
+impl Request {
+    /// An anonymous GET.
+    pub fn get(url: String) -> Self {
+        Self { url, content_type: None, authorization: None, body: Vec::new(), identifies: false }
+    }
+
+    /// An anonymous POST.
+    pub fn post(url: String, content_type: &'static str, body: Vec<u8>) -> Self {
+        Self { content_type: Some(content_type), body, ..Self::get(url) }
+    }
+}
+
+impl Response {
+    /// An answer with no header.
+    pub fn new(status: u16, body: Vec<u8>) -> Self {
+        Self { status, body, ..Self::default() }
+    }
+}
+
+impl std::fmt::Debug for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Request").field("url", &self.url).finish_non_exhaustive()
+    }
+}

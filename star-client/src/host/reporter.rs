@@ -1,0 +1,305 @@
+//! Sealing, queueing, and uploading when the time is right.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use rand::RngExt;
+use star_protocol::http::Refusal;
+use star_protocol::{Epoch, Measurement, SendWhen, Task};
+
+use super::exchange::NO_COLLECTOR;
+use super::state::{self, Moment, Queued, State};
+use super::{Exchange, Host};
+use crate::{Error, PendingReport};
+
+/// Counts are kept for this many epochs, far more than a clock's skew can reach back.
+const EPOCHS_REMEMBERED: usize = 8;
+/// How often sealing starts again because an epoch ended under it, or its token had been spent.
+const ATTEMPTS: u32 = 4;
+
+/// One device's reporter for one task. Any number of processes or tabs may share its outbox.
+#[derive(Clone, Debug)]
+pub struct Reporter<H> {
+    pub(crate) exchange: Exchange<H>,
+}
+
+/// What became of a measurement.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Its report is in the outbox.
+    Queued {
+        /// The report's epoch.
+        epoch: Epoch,
+        /// When a flush will send it.
+        due: SystemTime,
+    },
+    /// It was dropped, because this epoch has had the task's `reports_per_epoch`.
+    LimitReached,
+    /// It was dropped, because the task samples its clients and this one sits this epoch out.
+    NotSampled,
+    /// It was dropped, because the task needs a token and none is left for this epoch. A flush
+    /// fetches them.
+    NoToken,
+    /// It was dropped, because the client is switched off.
+    Off,
+}
+
+/// What a flush did.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Flushed {
+    /// Reports that the collector acknowledged.
+    pub sent: usize,
+    /// Reports dropped unacknowledged, because their epochs were sealed or, in a copy of an outbox,
+    /// their tokens had been spent.
+    pub expired: usize,
+    /// Reports still in the outbox.
+    pub waiting: usize,
+    /// When the first of those is due.
+    pub next_due: Option<SystemTime>,
+    /// When tokens are next to be fetched.
+    pub next_login: Option<SystemTime>,
+    /// Why an upload or a fetch of tokens failed. A later flush tries it again.
+    pub failure: Option<Error>,
+}
+
+impl<H: Host> Reporter<H> {
+    /// It makes no request, and does not yet touch the outbox.
+    pub fn new(task: &Task, host: H) -> Result<Self, Error> {
+        task.spec().collector.as_ref().ok_or(NO_COLLECTOR)?;
+        Ok(Self { exchange: Exchange { task: task.clone(), http: host } })
+    }
+
+    /// Whether reporting is on, which also shows that the outbox can be read and is this task's.
+    pub async fn is_enabled(&self) -> Result<bool, Error> {
+        self.update(|state| state.enabled).await
+    }
+
+    /// Switches reporting on or off, lastingly. Switching off discards the waiting reports, and
+    /// gives their number. While it is off, the client makes no request.
+    pub async fn set_enabled(&self, enabled: bool) -> Result<usize, Error> {
+        self.update(|state| {
+            state.enabled = enabled;
+            if enabled { 0 } else { state.queue.drain(..).len() }
+        })
+        .await
+    }
+
+    /// Seals a measurement with the randomness servers' help, and queues it. It uploads nothing,
+    /// and never logs in.
+    ///
+    /// If a server cannot be reached, this fails and keeps nothing, since keeping the measurement
+    /// would put it on disk in the clear.
+    pub async fn report(&self, values: &[impl AsRef<str>], aux: &[u8]) -> Result<Outcome, Error> {
+        reseed()?;
+        let (measurement, mut attempts) = (Measurement::new(self.task(), values, aux)?, 1);
+        loop {
+            match self.seal(measurement.clone()).await {
+                Err(error)
+                    if attempts < ATTEMPTS && error.refusal() == Some(Refusal::TokenSpent) => {}
+                Err(error) if attempts < ATTEMPTS && error.is_epoch_change() => {
+                    self.host().sleep(Duration::from_millis(250 << attempts)).await
+                }
+                outcome => return outcome,
+            }
+            attempts += 1;
+        }
+    }
+
+    /// Fetches any tokens that are due. Then uploads the reports that are due, each in a request of
+    /// its own, and drops expired ones.
+    ///
+    /// After a failed upload it stops, and that report waits longer each time.
+    pub async fn flush(&self) -> Result<Flushed, Error> {
+        reseed()?;
+        let (mut flushed, mut stopped) = (Flushed::default(), false);
+        self.top_up(&mut flushed).await?;
+        loop {
+            let (task, now) = (self.task(), self.host().now());
+            let review = |state: &mut State| {
+                let first = state.queue.iter().min_by_key(|queued| queued.due).cloned();
+                let due = first.as_ref().map(|first| self.held(first.due, state.no_upload_before));
+                (state.queue.len(), first, due, self.next_login(state))
+            };
+            let first;
+            (flushed.waiting, first, flushed.next_due, flushed.next_login) =
+                self.update(review).await?;
+            let Some(queued) = first.filter(|_| flushed.next_due <= Some(now) && !stopped) else {
+                return Ok(flushed);
+            };
+
+            let (mut retry_at, token) =
+                (None, queued.token.as_ref().map(|token| (queued.epoch, token)));
+            match self.exchange.upload_with(queued.report.clone(), token).await {
+                Ok(()) => flushed.sent += 1,
+                Err(error)
+                    if matches!(
+                        error.refusal(),
+                        Some(Refusal::EpochSealed | Refusal::TokenSpent)
+                    ) =>
+                {
+                    flushed.expired += 1
+                }
+                // Our clock may be wrong, so a report that looks expired has had this one last try.
+                Err(_) if now >= task.sealed_at(queued.epoch) + task.spec().clock_skew => {
+                    flushed.expired += 1
+                }
+                Err(error) => {
+                    retry_at = Some(self.retry_at(queued.failures, &error));
+                    (flushed.failure, stopped) = (Some(error), true);
+                }
+            }
+            self.update(|state| {
+                state.no_login_before = self.after_a_gap();
+                match (state.queue.iter().position(|other| other.report == queued.report), retry_at)
+                {
+                    (Some(position), Some(due)) => {
+                        state.queue[position] = Queued {
+                            due,
+                            failures: queued.failures.saturating_add(1),
+                            ..queued.clone()
+                        }
+                    }
+                    (Some(position), None) => _ = state.queue.remove(position),
+                    (None, _) => {}
+                }
+            })
+            .await?;
+        }
+    }
+
+    /// Flushes, sleeping in between, until the outbox is empty.
+    pub async fn drain(&self) -> Result<Flushed, Error> {
+        let mut earlier = Flushed::default();
+        loop {
+            let mut total = self.flush().await?;
+            total.failure = total.failure.or(earlier.failure.filter(|_| total.sent == 0));
+            (total.sent, total.expired) =
+                (total.sent + earlier.sent, total.expired + earlier.expired);
+            let Some(due) = total.next_due else { return Ok(total) };
+            // In short naps, because the timer stops while a device sleeps.
+            let wait = due.duration_since(self.host().now()).unwrap_or_default();
+            self.host().sleep(wait.min(Duration::from_secs(60))).await;
+            earlier = total;
+        }
+    }
+
+    async fn seal(&self, measurement: Measurement) -> Result<Outcome, Error> {
+        let (task, spec) = (self.task(), self.task().spec());
+        let likely_epoch = spec.epoch_length.epoch_at(self.host().now());
+        if let Some(outcome) = self.update(|state| self.obstacle(state, likely_epoch)).await? {
+            return Ok(outcome);
+        }
+        let keys = self.exchange.epoch_keys(self.host().now()).await?;
+        let (epoch, mut answers) = (keys.epoch(), Vec::new());
+        let pending = PendingReport::new(&keys, measurement, &mut rand::rng())?;
+        for (server, request) in pending.requests().collect::<Vec<_>>().into_iter().enumerate() {
+            // Asked again each time: the servers chose the epoch, and other processes have run.
+            let issuer = spec.randomness[server].tokens.as_ref();
+            let prepare = |state: &mut State| {
+                let has_tokens = issuer
+                    .into_iter()
+                    .chain(&spec.tokens)
+                    .all(|issuer| state.token(issuer, epoch).is_some());
+                match self.obstacle(state, epoch).or((!has_tokens).then_some(Outcome::NoToken)) {
+                    Some(outcome) => Err(outcome),
+                    None => Ok(issuer.and_then(|issuer| state.token(issuer, epoch))),
+                }
+            };
+            let token = match self.update(prepare).await? {
+                Ok(token) => token,
+                Err(outcome) => return Ok(outcome),
+            };
+            let answer = self.exchange.evaluate(server, epoch, request, token.as_ref()).await;
+            // After any other failure it may still be good, and the next request will show.
+            if let Some(token) = token.filter(|_| {
+                answer.as_ref().err().is_none_or(|e| e.refusal() == Some(Refusal::TokenSpent))
+            }) {
+                self.update(|state| state.discard(&token)).await?;
+            }
+            answers.push(answer?);
+        }
+        let report = pending.finish(&answers, &mut rand::rng())?;
+
+        let due = match spec.send_when {
+            SendWhen::SameEpoch => SystemTime::UNIX_EPOCH,
+            _ => task.key_gone_at(epoch) + spec.jitter.mul_f64(rand::random()),
+        };
+        self.update(|state| {
+            let token = spec.tokens.as_ref().map(|issuer| state.token(issuer, epoch));
+            if let Some(outcome) =
+                self.obstacle(state, epoch).or((token == Some(None)).then_some(Outcome::NoToken))
+            {
+                return outcome;
+            }
+            token.iter().flatten().for_each(|token| state.discard(token));
+            *state.sealed.entry(epoch).or_default() += 1;
+            forget_all_but_recent(&mut state.sealed, epoch);
+            state.queue.push(Queued {
+                epoch,
+                due: due.into(),
+                failures: 0,
+                report: report.clone(),
+                token: token.flatten(),
+            });
+            Outcome::Queued {
+                epoch,
+                due: self.held(due.into(), state.no_upload_before).max(self.host().now()),
+            }
+        })
+        .await
+    }
+
+    /// Why nothing may be reported in the epoch, if so.
+    fn obstacle(&self, state: &mut State, epoch: Epoch) -> Option<Outcome> {
+        let spec = self.task().spec();
+        if !state.enabled {
+            return Some(Outcome::Off);
+        }
+        // The coin is kept, or asking again would raise the chance of taking part.
+        if let Some(privacy) = spec.privacy {
+            let takes_part =
+                *state.sampled.entry(epoch).or_insert_with(|| privacy.draw(&mut rand::rng()));
+            forget_all_but_recent(&mut state.sampled, epoch);
+            if !takes_part {
+                return Some(Outcome::NotSampled);
+            }
+        }
+        (state.sealed.get(&epoch) >= Some(&spec.reports_per_epoch)).then_some(Outcome::LimitReached)
+    }
+
+    /// The wait doubles up to a quarter of the upload window, and is never less than the server asked for.
+    pub(super) fn retry_at(&self, failures: u32, error: &Error) -> Moment {
+        let longest = (self.task().spec().upload_window / 4).min(Duration::from_secs(3600));
+        let doubled =
+            (longest / 128 * (1 << failures.min(7))).mul_f64(rand::rng().random_range(0.5..1.0));
+        let asked = if let Error::Http(error) = error { error.retry_after() } else { None };
+        (self.host().now() + asked.unwrap_or_default().min(longest) + doubled).into()
+    }
+
+    pub(super) async fn update<T>(&self, change: impl FnMut(&mut State) -> T) -> Result<T, Error> {
+        Ok(state::update(self.host(), self.task(), change).await?)
+    }
+
+    /// The task that it reports for.
+    pub fn task(&self) -> &Task {
+        &self.exchange.task
+    }
+
+    pub(super) fn host(&self) -> &H {
+        &self.exchange.http
+    }
+}
+
+/// After a fork two processes would draw the same report id, and so the same nonce.
+fn reseed() -> Result<(), Error> {
+    rand::rng().reseed().map_err(|_| Error::Misuse("the system has no source of randomness"))
+}
+
+/// Never forgets the current epoch, even if a wrong clock once recorded later ones.
+fn forget_all_but_recent<T>(epochs: &mut BTreeMap<Epoch, T>, current: Epoch) {
+    while epochs.range(..current).count() > EPOCHS_REMEMBERED {
+        epochs.pop_first();
+    }
+}

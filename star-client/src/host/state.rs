@@ -1,0 +1,128 @@
+//! The outbox: sealed reports that wait, unspent tokens, and the count of what each epoch has used.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use star_protocol::token::Token;
+use star_protocol::{Epoch, Task};
+
+use super::Host;
+use super::wallet::Purse;
+
+/// A host whose storage never agrees must not hang its application.
+const MOST_CONFLICTS: usize = 1000;
+const VERSION: u64 = 1;
+
+/// An outbox that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the outbox {name}: {kind}")]
+#[non_exhaustive]
+pub struct OutboxError {
+    /// Its folder, or whatever its host calls it.
+    pub name: String,
+    /// What is wrong.
+    pub kind: OutboxErrorKind,
+}
+
+/// What is wrong with an outbox.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OutboxErrorKind {
+    /// The system refused.
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    /// It is from a later release.
+    #[error("it has format version {0}, but this release reads version {VERSION}; upgrade star")]
+    Version(u64),
+    /// It belongs to another task.
+    #[error("it belongs to another task; give each task an outbox of its own")]
+    OtherTask,
+    /// It does not decode. It is not reset, since that would forget the epoch's count.
+    #[error("it is damaged; delete it to start again, losing the reports in it")]
+    Damaged,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+pub(super) struct State {
+    version: u64,
+    context: String,
+    pub(super) enabled: bool,
+    /// How many reports have been sealed in each recent epoch.
+    pub(super) sealed: BTreeMap<Epoch, u32>,
+    /// Under differential privacy, whether this client takes part in each recent epoch.
+    pub(super) sampled: BTreeMap<Epoch, bool>,
+    pub(super) queue: Vec<Queued>,
+    pub(super) purses: Vec<Purse>,
+    /// A login and an upload close together would be tied by their times, so each holds the other off.
+    pub(super) no_upload_before: Moment,
+    pub(super) no_login_before: Moment,
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub(super) struct Queued {
+    pub(super) epoch: Epoch,
+    pub(super) due: Moment,
+    pub(super) failures: u32,
+    #[serde(with = "hex")]
+    pub(super) report: Vec<u8>,
+    pub(super) token: Option<Token>,
+}
+
+/// Unix time in milliseconds.
+#[derive(Clone, Copy, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub(super) struct Moment(u64);
+
+/// Applies a change atomically, and makes it durable. It runs again if another process got in first.
+pub(super) async fn update<T>(
+    host: &impl Host,
+    task: &Task,
+    mut change: impl FnMut(&mut State) -> T,
+) -> Result<T, OutboxError> {
+    let error = |kind| OutboxError { name: host.outbox_name(), kind };
+    for _ in 0..MOST_CONFLICTS {
+        let old = host.load().await.map_err(|cause| error(cause.into()))?;
+        let before = decode(task, old.as_deref()).map_err(error)?;
+        let mut after = before.clone();
+        let result = change(&mut after);
+        if after == before {
+            return Ok(result);
+        }
+        let new = serde_json::to_vec(&after).expect("the state is plain data");
+        if host.replace(old, new).await.map_err(|cause| error(cause.into()))? {
+            return Ok(result);
+        }
+    }
+    Err(error(io::Error::other("it changed under every attempt to write it").into()))
+}
+
+fn decode(task: &Task, bytes: Option<&[u8]>) -> Result<State, OutboxErrorKind> {
+    let context = hex::encode(task.context());
+    let Some(bytes) = bytes else {
+        return Ok(State { version: VERSION, context, enabled: true, ..State::default() });
+    };
+    match serde_json::from_slice(bytes).map_err(|_| OutboxErrorKind::Damaged)? {
+        Versioned { version: VERSION } => {}
+        Versioned { version } => return Err(OutboxErrorKind::Version(version)),
+    }
+    let state: State = serde_json::from_slice(bytes).map_err(|_| OutboxErrorKind::Damaged)?;
+    if state.context == context { Ok(state) } else { Err(OutboxErrorKind::OtherTask) }
+}
+
+impl From<SystemTime> for Moment {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+    }
+}
+
+impl From<Moment> for SystemTime {
+    fn from(moment: Moment) -> Self {
+        Self::UNIX_EPOCH + Duration::from_millis(moment.0.min(1 << 48))
+    }
+}

@@ -1,0 +1,170 @@
+//! Fetching tokens on a schedule that does not depend on what there is to report.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use star_protocol::http::Refusal;
+use star_protocol::token::{IssuerPin, Token};
+use star_protocol::{Epoch, IssuerSpec};
+
+use super::state::{Moment, State};
+use super::{Flushed, Host, Reporter};
+use crate::Error;
+
+/// The longest that a login holds off an upload, or the reverse. The task's jitter can shorten it.
+const LONGEST_GAP: Duration = Duration::from_secs(60);
+
+/// One token server's tokens for one epoch.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub(super) struct Purse {
+    pin: IssuerPin,
+    epoch: Epoch,
+    /// Until they have been fetched.
+    order: Option<Order>,
+    tokens: Vec<Token>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+struct Order {
+    due: Moment,
+    failures: u32,
+    /// Stored first, so that an answer that is lost can be asked for again without using more quota.
+    #[serde(with = "hex")]
+    seed: [u8; 32],
+}
+
+impl State {
+    pub(super) fn token(&self, issuer: &IssuerSpec, epoch: Epoch) -> Option<Token> {
+        self.purses
+            .iter()
+            .find(|purse| (purse.pin, purse.epoch) == (issuer.pin, epoch))?
+            .tokens
+            .last()
+            .cloned()
+    }
+
+    pub(super) fn discard(&mut self, token: &Token) {
+        self.purses.iter_mut().for_each(|purse| purse.tokens.retain(|kept| kept != token));
+    }
+}
+
+impl<H: Host> Reporter<H> {
+    /// Fetches the tokens that are due: this epoch's at once, and the next one's at a random time.
+    pub(super) async fn top_up(&self, flushed: &mut Flushed) -> Result<(), Error> {
+        let spec = self.task().spec();
+        if spec.issuers().next().is_none() {
+            return Ok(());
+        }
+        for (pin, epoch, order) in self.update(|state| self.plan(state)).await? {
+            let Some((purpose, issuer)) = spec.issuers().find(|(_, issuer)| issuer.pin == pin)
+            else {
+                continue;
+            };
+            if !self.is_enabled().await? {
+                break;
+            }
+            let mut contacted = false;
+            let fetched = async {
+                let login = self.host().login(&issuer.url).await.map_err(Error::Login)?;
+                contacted = true;
+                let key = self.exchange.token_key(purpose, issuer, epoch).await?;
+                self.exchange
+                    .tokens(issuer, &key, &login, &order.seed, spec.quota(purpose) as usize)
+                    .await
+            };
+            let (order_left, tokens) = match fetched.await {
+                Ok(tokens) => (None, tokens),
+                Err(error) => {
+                    // A login that the user has yet to give costs no server anything to ask for again.
+                    let due =
+                        if contacted { self.retry_at(order.failures, &error) } else { order.due };
+                    let retry = Order {
+                        due,
+                        failures: order.failures.saturating_add(contacted.into()),
+                        ..order
+                    };
+                    let is_final = error.refusal() == Some(Refusal::QuotaExhausted);
+                    flushed.failure = Some(error);
+                    ((!is_final).then_some(retry), Vec::new())
+                }
+            };
+            self.update(|state| {
+                if contacted {
+                    state.no_upload_before = self.after_a_gap();
+                }
+                // Another process may have fetched these same tokens, and spent some.
+                let is_waiting = |purse: &&mut Purse| {
+                    purse.order.is_some_and(|waiting| waiting.seed == order.seed)
+                };
+                if let Some(purse) = state.purses.iter_mut().find(is_waiting) {
+                    (purse.order, purse.tokens) = (order_left, tokens.clone());
+                }
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn next_login(&self, state: &State) -> Option<SystemTime> {
+        let spec = self.task().spec();
+        spec.issuers().next().filter(|_| state.enabled)?;
+        let dues = state
+            .purses
+            .iter()
+            .filter_map(|purse| Some(self.held(purse.order?.due, state.no_login_before)));
+        // A new epoch brings new orders.
+        dues.chain([spec.epoch_length.end(spec.epoch_length.epoch_at(self.host().now()))]).min()
+    }
+
+    pub(super) fn after_a_gap(&self) -> Moment {
+        (self.host().now() + self.task().spec().jitter.min(LONGEST_GAP).mul_f64(rand::random()))
+            .into()
+    }
+
+    /// When something that is due may go. A hold from a clock that was ahead is ignored.
+    pub(super) fn held(&self, due: Moment, hold: Moment) -> SystemTime {
+        let is_real = hold <= (self.host().now() + LONGEST_GAP).into();
+        (if is_real { due.max(hold) } else { due }).into()
+    }
+
+    /// Makes this epoch's and the next one's orders, and gives those that are due.
+    fn plan(&self, state: &mut State) -> Vec<(IssuerPin, Epoch, Order)> {
+        if !state.enabled {
+            return Vec::new();
+        }
+        let (task, now) = (self.task(), self.host().now());
+        let (spec, earliest) = (task.spec(), *task.epochs_near(now).start());
+        let current = spec.epoch_length.epoch_at(now);
+        let is_pinned = |pin| spec.issuers().any(|(_, issuer)| issuer.pin == pin);
+        state.purses.retain(|purse| {
+            is_pinned(purse.pin)
+                && purse.epoch >= if purse.order.is_some() { current } else { earliest }
+        });
+        let left = spec.epoch_length.end(current).duration_since(now).unwrap_or_default();
+        for (_, &IssuerSpec { pin, .. }) in spec.issuers() {
+            for (epoch, wait) in [
+                (current, Duration::ZERO),
+                (Epoch(current.0.saturating_add(1)), left.mul_f64(0.75 * rand::random::<f64>())),
+            ] {
+                if !state.purses.iter().any(|purse| (purse.pin, purse.epoch) == (pin, epoch)) {
+                    let order =
+                        Order { due: (now + wait).into(), failures: 0, seed: rand::random() };
+                    state.purses.push(Purse { pin, epoch, order: Some(order), tokens: Vec::new() });
+                }
+            }
+        }
+        // Reports that are due go first, unless there is nothing to report with in this epoch.
+        let can_wait = state.queue.iter().any(|queued| queued.due <= now.into());
+        let is_due = |purse: &Purse, order: &Order| match purse.epoch == current {
+            true => order.due <= now.into(),
+            false => !can_wait && self.held(order.due, state.no_login_before) <= now,
+        };
+        state
+            .purses
+            .iter()
+            .filter_map(|purse| {
+                Some((purse.pin, purse.epoch, purse.order.filter(|order| is_due(purse, order))?))
+            })
+            .collect()
+    }
+}

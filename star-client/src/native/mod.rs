@@ -1,0 +1,140 @@
+//! The client that a Rust application ships.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use star_protocol::Task;
+
+use crate::host::{Host, Http, Reporter, Request, Response};
+use crate::{Error, Flushed, Outcome};
+
+pub mod blocking;
+mod folder;
+mod network;
+
+use folder::Folder;
+pub use network::{Network, Transport};
+
+type Login = dyn Fn(&str) -> Result<String, String> + Send + Sync;
+
+/// One device's reporter for one task. Any number of processes may share its outbox, and no two
+/// of its requests share a connection.
+///
+/// ```no_run
+/// # async fn example(task: star_protocol::Task) -> Result<(), star_client::Error> {
+/// let client = star_client::Client::open(&task, "outbox")?;
+/// // At each start, and now and then:
+/// client.flush().await?;
+/// client.report(&["Linux", "sv-SE"], b"").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Reporter<Native>);
+
+#[derive(Clone)]
+struct Native {
+    network: Network,
+    folder: Folder,
+    clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
+    login: Arc<Login>,
+}
+
+impl Client {
+    /// Opens the outbox, a folder that is created if need be. It makes no request.
+    pub fn open(task: &Task, outbox: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::with_transport(Transport::new(task)?, outbox)
+    }
+
+    /// Like [`open`](Self::open), for a transport with its own certificate authorities.
+    pub fn with_transport(transport: Transport, outbox: impl AsRef<Path>) -> Result<Self, Error> {
+        let host = Native {
+            network: transport.http.unlinked(),
+            folder: Folder(outbox.as_ref().into()),
+            clock: Arc::new(SystemTime::now),
+            login: Arc::new(|_| Err("call `with_login`".into())),
+        };
+        let reporter = Reporter::new(&transport.task, host)?;
+        blocking::block_on(reporter.is_enabled()).map(|_| Self(reporter))
+    }
+
+    /// Takes the time from `clock`, and not from the system.
+    pub fn with_clock(mut self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.0.exchange.http.clock = Arc::new(clock);
+        self
+    }
+
+    /// For a task with tokens: `login` gives the device's current JWT for the token server at a
+    /// URL, or why it has none. It may block.
+    pub fn with_login(
+        mut self,
+        login: impl Fn(&str) -> Result<String, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.exchange.http.login = Arc::new(login);
+        self
+    }
+
+    /// See [`Reporter::set_enabled`].
+    pub async fn set_enabled(&self, enabled: bool) -> Result<usize, Error> {
+        self.0.set_enabled(enabled).await
+    }
+
+    /// Seals a measurement and queues it. See [`Reporter::report`].
+    pub async fn report(&self, values: &[impl AsRef<str>], aux: &[u8]) -> Result<Outcome, Error> {
+        self.0.report(values, aux).await
+    }
+
+    /// Fetches the tokens and sends the reports that are due. See [`Reporter::flush`].
+    pub async fn flush(&self) -> Result<Flushed, Error> {
+        self.0.flush().await
+    }
+
+    /// Flushes, sleeping in between, until the outbox is empty.
+    pub async fn drain(&self) -> Result<Flushed, Error> {
+        self.0.drain().await
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client")
+            .field("outbox", &self.0.exchange.http.folder.0)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Http for Native {
+    async fn send(&self, request: Request) -> Result<Response, String> {
+        self.network.send(request).await
+    }
+}
+
+impl Host for Native {
+    fn outbox_name(&self) -> String {
+        self.folder.0.display().to_string()
+    }
+
+    async fn load(&self) -> io::Result<Option<Vec<u8>>> {
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(move || folder.load()).await?
+    }
+
+    async fn replace(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<bool> {
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(move || folder.replace(old, &new)).await?
+    }
+
+    async fn login(&self, url: &str) -> Result<String, String> {
+        let (login, url) = (self.login.clone(), url.to_owned());
+        tokio::task::spawn_blocking(move || login(&url)).await.map_err(|error| error.to_string())?
+    }
+
+    fn now(&self) -> SystemTime {
+        (self.clock)()
+    }
+
+    async fn sleep(&self, time: Duration) {
+        tokio::time::sleep(time).await;
+    }
+}

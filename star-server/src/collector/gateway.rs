@@ -1,0 +1,142 @@
+//! The collector as an Oblivious HTTP gateway (RFC 9458), whose only target is itself.
+
+use std::io::Cursor;
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header;
+use axum::response::IntoResponse;
+use bhttp::{Message, Mode};
+use ohttp::hpke::{Aead, Kdf, Kem};
+use ohttp::{KeyConfig, SymmetricSuite};
+use star_protocol::GatewayConfig;
+use star_protocol::http::{OHTTP_KEYS, OHTTP_RESPONSE, REPORTS, Refusal};
+use star_service::{Body, KeyError, KeyFile, Problem};
+
+use super::Service;
+
+const KIND: &str = "gateway";
+
+/// A key that opens encapsulated requests.
+pub struct GatewayKey {
+    file: KeyFile,
+    server: ohttp::Server,
+}
+
+impl GatewayKey {
+    /// A fresh key.
+    pub fn generate() -> Self {
+        Self::new(KeyFile::generate(KIND))
+    }
+
+    /// Reads a key file.
+    pub fn load(path: &Path) -> Result<Self, KeyError> {
+        KeyFile::load(path, &[KIND], "star keygen --for gateway").map(Self::new)
+    }
+
+    /// Writes a new key file.
+    pub fn create(&self, path: &Path) -> Result<(), KeyError> {
+        self.file.create(path)
+    }
+
+    /// What a task pins.
+    pub fn config(&self) -> GatewayConfig {
+        let bytes = self.server.config().encode().ok();
+        bytes
+            .and_then(|bytes| GatewayConfig::from_bytes(&bytes).ok())
+            .expect("it has the suites that tasks take")
+    }
+
+    fn new(file: KeyFile) -> Self {
+        let derive = |id| {
+            let suites = [Aead::Aes128Gcm, Aead::ChaCha20Poly1305]
+                .map(|aead| SymmetricSuite::new(Kdf::HkdfSha256, aead));
+            KeyConfig::derive(id, Kem::X25519Sha256, suites.into(), file.seed())
+        };
+        // The id is the public key's first byte. Keys that share one are tried in turn.
+        let config =
+            derive(0).and_then(|config| config.encode()).and_then(|encoded| derive(encoded[3]));
+        Self { server: config.and_then(ohttp::Server::new).expect("X25519 is built in"), file }
+    }
+}
+
+impl std::fmt::Debug for GatewayKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("GatewayKey").field(&self.config()).finish()
+    }
+}
+
+/// For other people's tools. Our clients use only the key in their task.
+pub(super) async fn keys(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    let configs: Vec<_> = service.gateway_keys.iter().map(|key| key.server.config()).collect();
+    ([(header::CONTENT_TYPE, OHTTP_KEYS)], KeyConfig::encode_list(&configs).unwrap_or_default())
+}
+
+/// Errors before decapsulation are answered in the clear, and all later ones inside (section 5.2).
+pub(super) async fn exchange(
+    State(service): State<Arc<Service>>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    let (mut body, own) = (service.sealed_bodies.read(request).await?, service.clone());
+    let open = move || {
+        let opened =
+            own.gateway_keys.iter().find_map(|key| key.server.decapsulate(body.as_ref()).ok());
+        let (inner, sealer) = opened.ok_or_else(|| {
+            Problem::new(
+                Refusal::GatewayKey,
+                "the request does not open; get the task's current file",
+            )
+        })?;
+        let authorization = target(&inner, &mut body);
+        Ok::<_, Problem>((
+            authorization.and_then(|header| own.check(body, header.as_deref())),
+            sealer,
+        ))
+    };
+    let (upload, sealer) = service.workers.run(1, open).await??;
+    let stored = async { service.store(upload?).await }.await;
+
+    let failed = || Problem::new(Refusal::Internal, "the answer could not be sealed");
+    let (head, content) = stored.into_response().into_parts();
+    let mut answer = Message::response(head.status.as_u16().try_into().map_err(|_| failed())?);
+    head.headers
+        .iter()
+        .for_each(|(name, value)| answer.put_header(name.as_str(), value.as_bytes()));
+    answer.write_content(axum::body::to_bytes(content, usize::MAX).await.map_err(|_| failed())?);
+    let mut encoded = Vec::new();
+    answer.write_bhttp(Mode::KnownLength, &mut encoded).map_err(|_| failed())?;
+    let headers = [(header::CONTENT_TYPE, OHTTP_RESPONSE), (header::CACHE_CONTROL, "no-store")];
+    Ok((headers, sealer.encapsulate(&encoded).map_err(|_| failed())?))
+}
+
+/// Puts an inner upload's content in `body`, and gives its `Authorization` header.
+fn target(inner: &[u8], body: &mut Body) -> Result<Option<Vec<u8>>, Problem> {
+    let message = Message::read_bhttp(&mut Cursor::new(inner))
+        .ok()
+        .filter(|message| message.control().is_request());
+    let message = message
+        .ok_or_else(|| Problem::new(Refusal::Malformed, "the request is not Binary HTTP"))?;
+    let field = |name: &str| {
+        let mut fields = message.header().iter();
+        fields
+            .find(|field| field.name().eq_ignore_ascii_case(name.as_bytes()))
+            .map(bhttp::Field::value)
+    };
+    // The collector's base URL may have a path, which a proxy takes off only outer requests.
+    if !message.control().path().is_some_and(|path| path.ends_with(b"/v1/reports")) {
+        return Err(Problem::new(Refusal::NotFound, "this gateway serves only /v1/reports"));
+    }
+    if message.control().method() != Some(b"POST") {
+        return Err(Problem::new(Refusal::MethodNotAllowed, "use POST"));
+    }
+    if field("expect").is_some() {
+        return Err(Problem::new(
+            Refusal::Malformed,
+            "an encapsulated request cannot expect 100-continue",
+        ));
+    }
+    star_service::expect_media_type(field("content-type"), REPORTS)?;
+    body.replace(message.content());
+    Ok(field("authorization").map(Vec::from))
+}

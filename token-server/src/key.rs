@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use star_protocol::Epoch;
+use star_protocol::token::{Form, IssuerKey};
+use star_service::{KeyError, KeyFile};
+
+/// More epochs than are open at once in any usual task.
+const CACHED_EPOCHS: usize = 64;
+
+/// A token server's master key.
+#[derive(Clone, Debug)]
+pub struct Key(Arc<(KeyFile, IssuerKey)>);
+
+impl Key {
+    /// A fresh key.
+    pub fn generate(form: Form) -> Self {
+        Self::new(KeyFile::generate(form.name()))
+    }
+
+    /// Reads a key file.
+    pub fn load(path: &Path) -> Result<Self, KeyError> {
+        KeyFile::load(path, &Form::ALL.map(Form::name), "star keygen --for tokens").map(Self::new)
+    }
+
+    /// Writes a new key file.
+    pub fn create(&self, path: &Path) -> Result<(), KeyError> {
+        self.0.0.create(path)
+    }
+
+    /// The key itself.
+    pub fn issuer(&self) -> &IssuerKey {
+        &self.0.1
+    }
+
+    fn new(file: KeyFile) -> Self {
+        let form = if file.kind() == Form::Plain.name() { Form::Plain } else { Form::Hashed };
+        let issuer = IssuerKey::derive(file.seed(), form);
+        Self(Arc::new((file, issuer)))
+    }
+}
+
+/// What has been derived for recent epochs. Each is derived once, however many ask at a time.
+#[derive(Debug)]
+pub(crate) struct Cache<T>(Mutex<BTreeMap<Epoch, Arc<OnceLock<T>>>>);
+
+impl<T> Cache<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub(crate) fn slot(&self, epoch: Epoch) -> Arc<OnceLock<T>> {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = slots.entry(epoch).or_default().clone();
+        if slots.len() > CACHED_EPOCHS {
+            slots.pop_first();
+        }
+        slot
+    }
+}

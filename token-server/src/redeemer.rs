@@ -1,0 +1,76 @@
+use star_protocol::http::Refusal;
+use star_protocol::token::{Purpose, Redemption, SCHEME, TokenKey};
+use star_protocol::{Epoch, Task};
+use star_service::Problem;
+
+use crate::key::Cache;
+use crate::{Error, Key};
+
+/// Checks the tokens of one purpose. Whether one has been spent is [`spent`](crate::spent)'s job.
+#[derive(Debug)]
+pub struct Redeemer {
+    task: Task,
+    purpose: Purpose,
+    keys: Vec<Key>,
+    derived: Cache<Vec<TokenKey>>,
+}
+
+impl Redeemer {
+    /// The task must pin one of the keys. The others are those that it replaced, or will.
+    pub fn new(task: &Task, purpose: Purpose, keys: Vec<Key>) -> Result<Self, Error> {
+        let is_pinned = |key: &Key| {
+            task.spec()
+                .issuers()
+                .any(|(p, issuer)| p == purpose && issuer.pin == key.issuer().pin())
+        };
+        keys.iter().any(is_pinned).then_some(()).ok_or(Error::Unpinned)?;
+        Ok(Self { task: task.clone(), purpose, keys, derived: Cache::new() })
+    }
+
+    /// The task whose tokens it checks.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// Checks that an `Authorization` header pays for this message in this epoch.
+    pub fn check(
+        &self,
+        header: Option<&[u8]>,
+        epoch: Epoch,
+        message: &[u8],
+    ) -> Result<Redemption, Problem> {
+        let Self { task, purpose, keys, .. } = self;
+        let token = header.and_then(Redemption::from_header).ok_or_else(|| {
+            Problem::new(
+                Refusal::TokenRequired,
+                format!(
+                    "send `Authorization: {SCHEME} …`, with a token from the task's token server"
+                ),
+            )
+        })?;
+        if token.purpose != *purpose {
+            return Err(Problem::new(
+                Refusal::TokenPurpose,
+                format!("send a token whose purpose is `{purpose}`"),
+            ));
+        }
+        if token.epoch != epoch {
+            return Err(Problem::new(
+                Refusal::TokenEpoch,
+                format!("send a token of epoch {epoch}"),
+            ));
+        }
+        let slot = self.derived.slot(epoch);
+        let keys = slot.get_or_init(|| {
+            keys.iter().map(|key| key.issuer().key(task, *purpose, epoch)).collect()
+        });
+        let is_valid = keys.iter().any(|key| key.accepts(&token, message));
+        let invalid = || {
+            Problem::new(
+                Refusal::TokenInvalid,
+                "it was not issued for this, or its MAC is of another body",
+            )
+        };
+        is_valid.then_some(token).ok_or_else(invalid)
+    }
+}
