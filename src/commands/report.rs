@@ -148,7 +148,7 @@ fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
 
 fn describe(flushed: Flushed) {
     if let Some(error) = flushed.failure {
-        terminal::warn(format_args!("this will be tried again: {error}"));
+        terminal::warn(error);
     }
     if flushed.expired > 0 {
         terminal::warn(format_args!(
@@ -165,4 +165,10 @@ fn describe(flushed: Flushed) {
         flushed.waiting,
         next.unwrap_or_default()
     ));
+    if let Some(due) = flushed.next_login {
+        terminal::say(format_args!(
+            "Run --flush at {}, so that tokens are not fetched only when there is a report.",
+            rfc3339(due)
+        ));
+    }
 }

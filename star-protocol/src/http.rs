@@ -108,6 +108,7 @@ refusals! {
     Internal = 500, "internal", "The server failed";
     GatewayUnreachable = 502, "gateway-unreachable", "The relay got no answer from its gateway";
     Overloaded = 503, "overloaded", "The server is too busy";
+    NoTokens = 503, "no-tokens", "The server has issued all of its tokens for the epoch";
     NoKey = 503, "no-key", "The server has no key for the current epoch";
     Storage = 503, "storage", "The store has failed";
 }

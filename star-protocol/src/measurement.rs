@@ -1,4 +1,3 @@
-use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use crate::Task;
@@ -107,7 +106,12 @@ impl Measurement {
 
 /// Writes as much as fits, and gives the whole length.
 fn write_nfc(text: &str, out: &mut [u8]) -> usize {
-    text.nfc().fold(0, |start, character| {
+    // A browser has Unicode's tables already, so the JavaScript package normalises before it calls.
+    let characters = cfg_select! {
+        star_caller_normalizes => text.chars(),
+        _ => unicode_normalization::UnicodeNormalization::nfc(text),
+    };
+    characters.fold(0, |start, character| {
         let end = start + character.len_utf8();
         if let Some(slot) = out.get_mut(start..end) {
             character.encode_utf8(slot);

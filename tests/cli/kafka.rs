@@ -337,13 +337,17 @@ fn an_expired_epoch_is_lost_alone_and_a_new_partition_loses_nothing() {
 }
 
 #[test]
-#[ignore = "needs scripts/with-kafka"]
+#[cfg(feature = "postgres")]
+#[ignore = "needs scripts/with-kafka and scripts/with-postgres"]
 fn tokens_are_spent_once_across_collectors() {
     let (_shared, cluster) = (share_broker(), Cluster::new("--threshold 2 --layers value"));
     let mut site = crate::tokens::Site::new("--threshold 2");
     site.store = cluster.store.clone();
     site.sandbox.fails(
-        &format!("serve collector --task t --token-key t/tokens.key --store {}", site.store),
+        &format!(
+            "serve collector --task t --token-key t/tokens.key --store {} --spent-tokens file",
+            site.store
+        ),
         1,
         &["--spent-tokens"],
     );

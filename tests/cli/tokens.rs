@@ -333,7 +333,7 @@ fn a_lost_answer_costs_no_quota_and_all_devices_share_a_total() {
     assert_eq!(fetch("a", 0, 1, 2).unwrap(), fetch("a", 0, 1, 2).unwrap());
     assert_eq!(
         [fetch("a", 0, 2, 1), fetch("b", 0, 3, 2)],
-        [Err(Refusal::QuotaExhausted), Err(Refusal::QuotaExhausted)]
+        [Err(Refusal::QuotaExhausted), Err(Refusal::NoTokens)]
     );
     assert!(fetch("b", 0, 4, 1).is_ok() && fetch("a", 1, 5, 2).is_ok());
     assert_eq!(fetch("a", 3, 6, 1), Err(Refusal::EpochNotStarted));
@@ -444,7 +444,7 @@ fn tokens_are_fetched_on_a_schedule_and_never_next_to_an_upload() {
         star_service::Clock::stopped_at(SystemTime::now()),
         site.task.spec().clone(),
     );
-    spec.jitter = Duration::from_secs(60);
+    spec.jitter = Duration::from_secs(2);
     let (logins, login, time) = (std::sync::Arc::new(()), site.login("a"), clock.clone());
     let (counter, seen) = (std::sync::Mutex::new(Vec::new()), std::sync::Arc::downgrade(&logins));
     let client = star_client::Client::open(&Task::new(spec).unwrap(), site.sandbox.path("box"))
@@ -460,10 +460,13 @@ fn tokens_are_fetched_on_a_schedule_and_never_next_to_an_upload() {
     let next_login = client.flush().unwrap().next_login.unwrap();
     assert!(logins() == 2 && next_login > clock.now(), "the next epoch's are for later");
     assert!(matches!(client.report(&["x"], b"").unwrap(), Outcome::Queued { .. }));
-    let held = client.flush().unwrap();
-    assert!(held.sent == 0 && held.next_due > Some(clock.now()));
-    clock.set(held.next_due.unwrap());
-    assert_eq!((client.flush().unwrap().sent, logins()), (1, 2));
+    let outbox: Value = site.sandbox.text("box/outbox.json").parse().unwrap();
+    let hold = SystemTime::UNIX_EPOCH
+        + Duration::from_millis(outbox["no_upload_before"].as_u64().unwrap());
+    let (gap, start) =
+        (hold.duration_since(clock.now()).unwrap_or_default(), std::time::Instant::now());
+    assert_eq!((client.flush().unwrap().sent, logins()), (1, 2), "one flush is enough");
+    assert!(start.elapsed() >= gap);
     clock.set(next_login + Duration::from_secs(120));
     assert!(client.flush().unwrap().failure.is_none() && logins() > 2);
 }

@@ -52,6 +52,7 @@ struct Service {
     workers: Workers,
     keys: Cache<TokenKey>,
     announcements: Cache<Bytes>,
+    exhausted: Cache<()>,
     issued: Counter,
 }
 
@@ -105,6 +106,7 @@ impl Issuer {
             workers: Workers::new(QUEUE_PER_THREAD)?,
             keys: Cache::new(),
             announcements: Cache::new(),
+            exhausted: Cache::new(),
             issued,
         };
         let routes = Router::new()
@@ -197,10 +199,10 @@ async fn issue(
             return Err(Problem::new(Refusal::QuotaExhausted, detail));
         }
         Verdict::OverTotal => {
-            return Err(Problem::new(
-                Refusal::QuotaExhausted,
-                format!("no more tokens are issued for epoch {epoch}"),
-            ));
+            service.exhausted.slot(epoch).get_or_init(|| {
+                tracing::error!(epoch = epoch.0, "--max-tokens is reached; devices get no more")
+            });
+            return Err(Problem::new(Refusal::NoTokens, "its operator may yet allow more"));
         }
     }
     let own = service.clone();

@@ -12,7 +12,7 @@ use star_protocol::Task;
 mod host;
 mod status;
 
-use host::StarHost;
+pub use host::{STAR_CHANGED, STAR_DONE, STAR_FAILED, StarHost};
 use status::{Failure, StarStatus, guard};
 
 /// One device's reporter for one task. Threads may share it if its callbacks allow that.

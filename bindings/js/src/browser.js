@@ -1,7 +1,7 @@
 // Pages and workers. The outbox is in IndexedDB, whose transactions keep tabs in step.
 
-import init, { checkVectors as check } from "../dist/star.js";
-import { openWith, same } from "./client.js";
+import init from "../dist/star.js";
+import { check, openWith, same } from "./client.js";
 
 export { StarError } from "./client.js";
 

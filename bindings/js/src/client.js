@@ -1,6 +1,6 @@
 // What both platforms share. The protocol itself is all in the WebAssembly.
 
-import { Reporter } from "../dist/star.js";
+import { Reporter, checkVectors } from "../dist/star.js";
 
 /** @import { Client, Options, Storage, StarError as Declared } from "./index.d.ts" */
 
@@ -40,6 +40,14 @@ async function readBody(response, limit) {
 /** A lone surrogate would silently become U+FFFD. @param {unknown} text @returns {text is string} */
 function isText(text) {
   return typeof text === "string" && !/\p{Surrogate}/u.test(text);
+}
+
+/** The WebAssembly leaves this to its caller, to spare the tables. @param {string} value @returns {string} */
+const normalize = (value) => value.normalize("NFC");
+
+/** @param {string} json @returns {number} */
+export function check(json) {
+  return checkVectors(JSON.stringify(JSON.parse(json, (key, item) => (key === "values" ? item.map(normalize) : item))));
 }
 
 /**
@@ -99,7 +107,7 @@ export async function openWith(task, options, openStorage, extraHeaders) {
       if (!Array.isArray(list) || ![...list].every(isText) || !(isText(aux) || aux instanceof Uint8Array)) {
         throw new StarError("usage", "give well-formed strings as values, and a string or a Uint8Array as aux");
       }
-      return reporter.report(list, typeof aux === "string" ? new TextEncoder().encode(aux) : aux);
+      return reporter.report(list.map(normalize), typeof aux === "string" ? new TextEncoder().encode(aux) : aux);
     },
     flush: () => reporter.flush(),
     async setEnabled(enabled) {

@@ -5,8 +5,8 @@ import * as fs from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { checkVectors as check, initSync } from "../dist/star.js";
-import { StarError, openWith, same } from "./client.js";
+import { initSync } from "../dist/star.js";
+import { StarError, check, openWith, same } from "./client.js";
 
 export { StarError };
 

@@ -60,7 +60,7 @@ pub struct Flushed {
     pub next_due: Option<SystemTime>,
     /// When tokens are next to be fetched.
     pub next_login: Option<SystemTime>,
-    /// Why an upload or a fetch of tokens failed. A later flush tries it again.
+    /// Why an upload or a login failed. A later flush tries it again, unless the quota is used up.
     pub failure: Option<Error>,
 }
 
@@ -110,24 +110,36 @@ impl<H: Host> Reporter<H> {
     /// Fetches any tokens that are due. Then uploads the reports that are due, each in a request of
     /// its own, and drops expired ones.
     ///
-    /// After a failed upload it stops, and that report waits longer each time.
+    /// After a login it waits for up to 15 seconds before it uploads. After a failed upload it stops, and that report waits longer each time.
     pub async fn flush(&self) -> Result<Flushed, Error> {
         reseed()?;
-        let (mut flushed, mut stopped) = (Flushed::default(), false);
+        let (mut flushed, mut stopped, mut waited) = (Flushed::default(), false, false);
         self.top_up(&mut flushed).await?;
         loop {
             let (task, now) = (self.task(), self.host().now());
             let review = |state: &mut State| {
                 let first = state.queue.iter().min_by_key(|queued| queued.due).cloned();
-                let due = first.as_ref().map(|first| self.held(first.due, state.no_upload_before));
-                (state.queue.len(), first, due, self.next_login(state))
+                let hold = self.held(Moment::default(), state.no_upload_before);
+                (state.queue.len(), first, hold, self.next_login(state))
             };
-            let first;
-            (flushed.waiting, first, flushed.next_due, flushed.next_login) =
-                self.update(review).await?;
+            let (first, hold);
+            (flushed.waiting, first, hold, flushed.next_login) = self.update(review).await?;
+            flushed.next_due = first.as_ref().map(|first| first.due.into());
+            // A login that the user has yet to give stays due, and must not make the caller spin.
+            flushed.next_login = flushed
+                .next_login
+                .map(|due| if due > now { due } else { now + Duration::from_secs(60) });
             let Some(queued) = first.filter(|_| flushed.next_due <= Some(now) && !stopped) else {
                 return Ok(flushed);
             };
+
+            // Here, and not until a later flush: a client that runs once an epoch has no later one.
+            if let Ok(gap) = hold.duration_since(now)
+                && !std::mem::replace(&mut waited, true)
+            {
+                self.host().sleep(gap).await;
+                continue;
+            }
 
             let (mut retry_at, token) =
                 (None, queued.token.as_ref().map(|token| (queued.epoch, token)));
@@ -245,7 +257,7 @@ impl<H: Host> Reporter<H> {
             });
             Outcome::Queued {
                 epoch,
-                due: self.held(due.into(), state.no_upload_before).max(self.host().now()),
+                due: SystemTime::from(Moment::from(due)).max(self.host().now()),
             }
         })
         .await

@@ -85,21 +85,41 @@ pub(super) async fn update<T>(
     task: &Task,
     mut change: impl FnMut(&mut State) -> T,
 ) -> Result<T, OutboxError> {
-    let error = |kind| OutboxError { name: host.outbox_name(), kind };
     for _ in 0..MOST_CONFLICTS {
-        let old = host.load().await.map_err(|cause| error(cause.into()))?;
-        let before = decode(task, old.as_deref()).map_err(error)?;
-        let mut after = before.clone();
-        let result = change(&mut after);
-        if after == before {
-            return Ok(result);
-        }
-        let new = serde_json::to_vec(&after).expect("the state is plain data");
-        if host.replace(old, new).await.map_err(|cause| error(cause.into()))? {
+        let mut draft = Draft::load(host, task).await?;
+        let result = change(&mut draft.after);
+        if draft.commit(host).await? {
             return Ok(result);
         }
     }
-    Err(error(io::Error::other("it changed under every attempt to write it").into()))
+    Err(failure(host, io::Error::other("it changed under every attempt to write it")))
+}
+
+/// The part of an update that is not compiled again for each change.
+struct Draft {
+    stored: Option<Vec<u8>>,
+    before: State,
+    after: State,
+}
+
+impl Draft {
+    async fn load(host: &impl Host, task: &Task) -> Result<Box<Self>, OutboxError> {
+        let stored = host.load().await.map_err(|cause| failure(host, cause))?;
+        let before = decode(task, stored.as_deref()).map_err(|kind| failure(host, kind))?;
+        Ok(Self { stored, after: before.clone(), before }.into())
+    }
+
+    async fn commit(self: Box<Self>, host: &impl Host) -> Result<bool, OutboxError> {
+        if self.after == self.before {
+            return Ok(true);
+        }
+        let new = serde_json::to_vec(&self.after).expect("the state is plain data");
+        host.replace(self.stored, new).await.map_err(|cause| failure(host, cause))
+    }
+}
+
+fn failure(host: &impl Host, kind: impl Into<OutboxErrorKind>) -> OutboxError {
+    OutboxError { name: host.outbox_name(), kind: kind.into() }
 }
 
 fn decode(task: &Task, bytes: Option<&[u8]>) -> Result<State, OutboxErrorKind> {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use star_protocol::http::Refusal;
-use star_protocol::token::{IssuerPin, Token};
+use star_protocol::token::Token;
 use star_protocol::{Epoch, IssuerSpec};
 
 use super::state::{Moment, State};
@@ -12,12 +12,13 @@ use super::{Flushed, Host, Reporter};
 use crate::Error;
 
 /// The longest that a login holds off an upload, or the reverse. The task's jitter can shorten it.
-const LONGEST_GAP: Duration = Duration::from_secs(60);
+const LONGEST_GAP: Duration = Duration::from_secs(15);
 
 /// One token server's tokens for one epoch.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(super) struct Purse {
-    pin: IssuerPin,
+    /// Not its pin: tokens outlive a change of key, since the quota does.
+    url: String,
     epoch: Epoch,
     /// Until they have been fetched.
     order: Option<Order>,
@@ -37,7 +38,7 @@ impl State {
     pub(super) fn token(&self, issuer: &IssuerSpec, epoch: Epoch) -> Option<Token> {
         self.purses
             .iter()
-            .find(|purse| (purse.pin, purse.epoch) == (issuer.pin, epoch))?
+            .find(|purse| purse.url == issuer.url && purse.epoch == epoch)?
             .tokens
             .last()
             .cloned()
@@ -55,8 +56,8 @@ impl<H: Host> Reporter<H> {
         if spec.issuers().next().is_none() {
             return Ok(());
         }
-        for (pin, epoch, order) in self.update(|state| self.plan(state)).await? {
-            let Some((purpose, issuer)) = spec.issuers().find(|(_, issuer)| issuer.pin == pin)
+        for (url, epoch, order) in self.update(|state| self.plan(state)).await? {
+            let Some((purpose, issuer)) = spec.issuers().find(|(_, issuer)| issuer.url == url)
             else {
                 continue;
             };
@@ -128,28 +129,33 @@ impl<H: Host> Reporter<H> {
     }
 
     /// Makes this epoch's and the next one's orders, and gives those that are due.
-    fn plan(&self, state: &mut State) -> Vec<(IssuerPin, Epoch, Order)> {
+    fn plan(&self, state: &mut State) -> Vec<(String, Epoch, Order)> {
         if !state.enabled {
             return Vec::new();
         }
         let (task, now) = (self.task(), self.host().now());
         let (spec, earliest) = (task.spec(), *task.epochs_near(now).start());
         let current = spec.epoch_length.epoch_at(now);
-        let is_pinned = |pin| spec.issuers().any(|(_, issuer)| issuer.pin == pin);
+        let is_named = |url: &str| spec.issuers().any(|(_, issuer)| issuer.url == url);
         state.purses.retain(|purse| {
-            is_pinned(purse.pin)
+            is_named(&purse.url)
                 && purse.epoch >= if purse.order.is_some() { current } else { earliest }
         });
         let left = spec.epoch_length.end(current).duration_since(now).unwrap_or_default();
-        for (_, &IssuerSpec { pin, .. }) in spec.issuers() {
+        for (_, IssuerSpec { url, .. }) in spec.issuers() {
             for (epoch, wait) in [
                 (current, Duration::ZERO),
                 (Epoch(current.0.saturating_add(1)), left.mul_f64(0.75 * rand::random::<f64>())),
             ] {
-                if !state.purses.iter().any(|purse| (purse.pin, purse.epoch) == (pin, epoch)) {
+                if !state.purses.iter().any(|purse| purse.url == *url && purse.epoch == epoch) {
                     let order =
                         Order { due: (now + wait).into(), failures: 0, seed: rand::random() };
-                    state.purses.push(Purse { pin, epoch, order: Some(order), tokens: Vec::new() });
+                    state.purses.push(Purse {
+                        url: url.clone(),
+                        epoch,
+                        order: Some(order),
+                        tokens: Vec::new(),
+                    });
                 }
             }
         }
@@ -163,7 +169,11 @@ impl<H: Host> Reporter<H> {
             .purses
             .iter()
             .filter_map(|purse| {
-                Some((purse.pin, purse.epoch, purse.order.filter(|order| is_due(purse, order))?))
+                Some((
+                    purse.url.clone(),
+                    purse.epoch,
+                    purse.order.filter(|order| is_due(purse, order))?,
+                ))
             })
             .collect()
     }

@@ -60,8 +60,7 @@ impl GatewayConfig {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidGatewayConfig> {
         let (head, suites) = bytes.split_first_chunk::<37>().ok_or(InvalidGatewayConfig)?;
         let is_known = |suite: &[u8]| matches!(suite, [0, 1, 0, 1 | 3]);
-        let is_sound =
-            matches!(*head, [_, 0, 0x20, .., 0, len @ 4..=u8::MAX] if usize::from(len) == suites.len());
+        let is_sound = matches!(*head, [_, 0, 0x20, .., 0, len @ 4..=u8::MAX] if usize::from(len) == suites.len());
         if is_sound && suites.chunks(4).all(is_known) {
             Ok(Self(bytes.into()))
         } else {
@@ -112,10 +111,14 @@ impl TaskSpec {
                     "must differ in host or port from the task's other URLs",
                 ));
             }
-            if self.issuers().take(index).any(|(_, earlier)| earlier.pin == issuer.pin) {
+            if self
+                .issuers()
+                .take(index)
+                .any(|(_, earlier)| earlier.pin == issuer.pin || earlier.url == issuer.url)
+            {
                 return Err(invalid(
                     "token_pin",
-                    "is the same for two token servers; each needs a key of its own",
+                    "or `token_url` is the same for two token servers; each needs its own",
                 ));
             }
         }

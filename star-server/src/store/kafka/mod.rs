@@ -205,7 +205,7 @@ impl Backend for Kafka {
         let missing = || {
             Failure::Database("Kafka cannot keep spent tokens; give every collector one --spent-tokens postgres://…".into())
         };
-        let location = location.ok_or_else(missing)?;
+        let location = location.filter(|location| location.path().is_none()).ok_or_else(missing)?;
         let opened = Connection::open(location, &spent::SCHEMA, true);
         self.spent_tokens = Some(opened.map_err(|error| {
             Failure::Database(format!("its spent tokens, in {location}: {error}"))
