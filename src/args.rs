@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use star_client::Transport;
 use star_protocol::{CurveName, Epoch, EpochLength, Scheme, Task, TaskSpec, Threshold};
-use star_server::Location;
+use star_server::{Location, Store, StoreError};
 use star_simulator::{Corruption, Kind};
 use unicode_normalization::UnicodeNormalization;
 
@@ -214,5 +214,20 @@ impl Log {
             LogFormat::Text => log.log_internal_errors(false).init(),
             LogFormat::Json => log.log_internal_errors(false).json().flatten_event(true).init(),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct VaultPath {
+    /// The store is encrypted, with the keys of this file from `star vault init`
+    #[arg(long, value_name = "PATH", env = "STAR_VAULT")]
+    vault: Option<PathBuf>,
+}
+
+impl VaultPath {
+    /// The vault is read first, so that a wrong path creates no store.
+    pub fn open(&self, store: impl FnOnce() -> Result<Store, StoreError>) -> anyhow::Result<Store> {
+        let vault = self.vault.as_deref().map(vault::Vault::open).transpose()?;
+        Ok(vault.into_iter().try_fold(store()?, Store::with_vault)?)
     }
 }

@@ -148,7 +148,9 @@ fn irreplaceable(path: &Path) -> Option<&'static str> {
         .take(1024)
         .read_to_end(&mut start)
         .ok()?;
-    let is_key = start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"seed = \""));
+    let is_key = start
+        .split(|&byte| byte == b'\n')
+        .any(|line| line.starts_with(b"seed = \"") || line == b"kind = \"vault\"");
     if start.starts_with(b"SQLite format 3\0") {
         Some("a database")
     } else {

@@ -65,6 +65,9 @@ enum Command {
     Status(status::Args),
     /// Copy a SQLite store while its collector runs
     Backup(backup::Args),
+    /// Encrypt a store, and rotate its keys
+    #[command(subcommand)]
+    Vault(commands::vault::Action),
     /// Compare curves, schemes and thresholds on this machine
     Bench(bench::Args),
     /// Print a completion script for a shell
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Command::Serve(role) => serve::run(role),
         Command::Worker(args) => worker::run(args),
         Command::Login(args) => login::run(args),
+        Command::Vault(action) => commands::vault::run(action),
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),
         Command::Backup(args) => backup::run(args),

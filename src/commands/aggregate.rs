@@ -7,7 +7,7 @@ use star_protocol::{Epoch, Task};
 use star_server::{AggregateError, Aggregator, EpochState, EpochStatus, Input, Location, Store};
 use star_service::rfc3339;
 
-use crate::args::{self, Threads, usage};
+use crate::args::{self, Threads, VaultPath, usage};
 use crate::files::{self, Output, TaskPath};
 use crate::memory::Memory;
 use crate::output::{self, Bounds, Findings, Presentation};
@@ -23,6 +23,8 @@ pub struct Args {
     /// A collector's store: a SQLite file, or a postgres:// or kafka:// URL. The collector may be running
     #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
     store: Option<Location>,
+    #[command(flatten)]
+    vault: VaultPath,
     /// Aggregate only this epoch [default: each epoch in the input]
     #[arg(long, value_name = "E", value_parser = args::epoch)]
     epoch: Option<Epoch>,
@@ -75,7 +77,8 @@ pub fn run(args: Args) -> Result<()> {
         .only_epoch(args.epoch)
         .keep_aux(keep_aux);
     let has_open_results = !store.is_some_and(Location::is_kafka);
-    let mut store = store.map(|location| Store::open(location, Some(&task))).transpose()?;
+    let mut store =
+        store.map(|location| args.vault.open(|| Store::open(location, Some(&task)))).transpose()?;
     let (aggregator, epochs) = match &mut store {
         Some(store) => from_store(store, args.epoch, has_open_results, aggregator)?,
         None => (from_files(&args, &paths, &task, aggregator)?, Vec::new()),

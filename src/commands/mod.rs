@@ -15,4 +15,5 @@ pub mod report;
 pub mod serve;
 pub mod simulate;
 pub mod status;
+pub mod vault;
 pub mod worker;

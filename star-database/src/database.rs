@@ -69,7 +69,7 @@ impl Row {
 }
 
 /// Statements use `$1`, `$2` and so on, and the types `BIGINT` and `BYTEA`. Only SQLite reads the
-/// comment `/* WITHOUT ROWID */`.
+/// comment `/* WITHOUT ROWID */`, and only PostgreSQL `/* FOR SHARE */`.
 pub trait Database: Send {
     /// Gives the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, Error>;

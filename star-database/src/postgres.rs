@@ -56,7 +56,7 @@ impl Postgres {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
         }
-        let statement = self.client.prepare(sql)?;
+        let statement = self.client.prepare(&sql.replace("/* FOR SHARE */", "FOR SHARE"))?;
         self.statements.insert(sql.into(), statement.clone());
         Ok(statement)
     }

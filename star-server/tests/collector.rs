@@ -12,8 +12,10 @@ use star_service::{Clock, Config, Server};
 use star_simulator::{Corruption, Kind, Trial};
 use tokio::runtime::Runtime;
 
+mod database;
 mod snapshot;
 
+use database::execute;
 use snapshot::{Snapshot, finish};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -33,29 +35,10 @@ fn trial(threshold: usize, scheme: Scheme) -> Trial {
     .unwrap()
 }
 
-fn execute(store: &str, sql: &str) {
-    if store.starts_with("postgres://") {
-        return postgres::Client::connect(store, postgres::NoTls)
-            .unwrap()
-            .batch_execute(sql)
-            .unwrap();
-    }
-    let connection = rusqlite::Connection::open(store).unwrap();
-    connection
-        .busy_timeout(Duration::from_secs(10))
-        .and_then(|()| connection.execute_batch(sql))
-        .unwrap();
-}
-
 impl Fixture {
     fn new(threshold: usize, scheme: Scheme) -> Self {
         let (folder, trial) = (tempfile::tempdir().unwrap(), trial(threshold, scheme));
-        let mut store = folder.path().join("store").display().to_string();
-        if let Ok(server) = std::env::var("STAR_TEST_POSTGRES") {
-            let database = format!("test_{}", rand::random::<u64>());
-            execute(&format!("{server}/postgres"), &format!("CREATE DATABASE {database}"));
-            store = format!("{server}/{database}");
-        }
+        let store = database::create(folder.path());
         let clock = Clock::stopped_at(trial.task().spec().epoch_length.start(Trial::EPOCH));
         Self { runtime: Runtime::new().unwrap(), trial, clock, store, _folder: folder }
     }
@@ -265,7 +248,7 @@ fn collectors_that_purge_at_once_leave_nothing() {
     execute(
         &fixture.store,
         &format!(
-            "{numbers} INSERT INTO star_batches SELECT epoch, i, records, 0 FROM star_batches, n"
+            "{numbers} INSERT INTO star_batches SELECT epoch, i, 0, 0, 0, header, records FROM star_batches, n"
         ),
     );
     execute(&fixture.store, "UPDATE star_epochs SET state = 2");

@@ -19,3 +19,4 @@ mod tokens;
 #[cfg(target_os = "linux")]
 #[expect(dead_code, reason = "only a benchmark reads the CPU time")]
 mod usage;
+mod vault;

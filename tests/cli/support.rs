@@ -55,6 +55,7 @@ impl Sandbox {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_star"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("SOFTHSM2_CONF", self.path("softhsm2.conf"));
         command
     }
 

@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result, bail};
 use star_client::Transport;
 use star_protocol::{CurveName, Measurement, Scheme, TaskSpec, Threshold};
-use star_server::{Aggregator, Store};
+use star_server::Aggregator;
 use star_service::Clock;
 use tokio::runtime::Runtime;
 
@@ -88,7 +88,7 @@ pub fn run(mut args: Args) -> Result<()> {
         (spec.curve, spec.scheme) = (args.curve, args.scheme);
         spec
     };
-    let Servers { task, store: location, tokens } =
+    let Servers { task, mut store, vault, tokens } =
         servers::start(&runtime, &clock, folder.path(), &args.with, spec)?;
     let simulator = args.behaviour.simulator(&task)?;
     let bytes = population.clients().saturating_mul(task.layout().body_len() as u64);
@@ -139,7 +139,17 @@ pub fn run(mut args: Args) -> Result<()> {
     ));
     terminal::say(format_args!("Collector: {}", uploader.totals()));
 
-    let (start, mut store) = (Instant::now(), Store::open(&location, Some(&task))?);
+    if let Some(vault) = vault {
+        let round = store.with_batches(|batches| {
+            vault.rotate(batches, vault::Method::default(), &mut |_| true)
+        })?;
+        terminal::say(format_args!(
+            "Vault: moved {} to {}",
+            indicatif::HumanBytes(round.bytes),
+            round.key
+        ));
+    }
+    let start = Instant::now();
     store.epochs()?.iter().try_for_each(|status| store.read_into(status, &mut aggregator))?;
     let results = aggregator.finish()?;
     terminal::say(format_args!("Aggregator: {:.2} s", start.elapsed().as_secs_f64()));

@@ -15,6 +15,7 @@ use star_server::{Collector, GatewayKey, Keys, Location, Store};
 use star_service::{Clock, Config, Server};
 use token_server::{Issuer, Key, Redeemer, TrialLogin, spent};
 use tokio::runtime::Runtime;
+use vault::Vault;
 
 use crate::args::usage;
 use crate::devices::Tokens;
@@ -26,11 +27,14 @@ pub enum Part {
     Tokens,
     /// Reports go through an Oblivious HTTP relay
     Relay,
+    /// The store is encrypted, and its keys are rotated before it is read
+    Vault,
 }
 
 pub struct Servers {
     pub task: Task,
-    pub store: Location,
+    pub store: Store,
+    pub vault: Option<Vault>,
     pub tokens: Option<Arc<Tokens>>,
 }
 
@@ -99,9 +103,19 @@ pub fn start(
         access,
         pending(),
     ));
-    let mut service = Collector::with_keys(Store::open_or_create(&store("store"), &task)?, keys)?;
+    let vault_path = folder.join("vault");
+    let vault = parts.contains(&Part::Vault).then(|| Vault::create(&vault_path)).transpose()?;
+    let open = || {
+        let store = Store::open_or_create(&store("store"), &task)?;
+        anyhow::Ok(if vault.is_some() {
+            store.with_vault(Vault::open(&vault_path)?)?
+        } else {
+            store
+        })
+    };
+    let mut service = Collector::with_keys(open()?, keys)?;
     service.clock = clock.clone();
     runtime.spawn(service.serve(collector, pending()));
     terminal::say(urls);
-    Ok(Servers { task, store: store("store"), tokens })
+    Ok(Servers { store: open()?, task, vault, tokens })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use star_server::{Collector, CollectorError, GatewayKey, Keys, Location, Store};
 
 use super::{COLLECTOR_ADDRESS, ServiceArgs, address};
-use crate::args::{self, usage};
+use crate::args::{self, VaultPath, usage};
 use crate::files::TaskPath;
 
 #[derive(clap::Args)]
@@ -16,6 +16,8 @@ pub struct Args {
     /// A SQLite file, which is created if need be, or a postgres:// or kafka:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "STAR_STORE", hide_env_values = true, value_parser = args::store())]
     store: Location,
+    #[command(flatten)]
+    vault: VaultPath,
     /// The address to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = COLLECTOR_ADDRESS, env = "STAR_LISTEN", value_parser = address)]
     listen: SocketAddr,
@@ -54,7 +56,8 @@ pub fn run(args: Args) -> Result<()> {
     keys.gateway =
         args.gateway_key.iter().map(|path| GatewayKey::load(path)).collect::<Result<_, _>>()?;
     keys.spent_tokens = args.spent_tokens;
-    let store = Store::open_or_create(&args.store, &args.task.load()?)?;
+    let task = args.task.load()?;
+    let store = args.vault.open(|| Store::open_or_create(&args.store, &task))?;
     let mut collector = Collector::with_keys(store, keys).map_err(|error| match error {
         CollectorError::TokenKey => usage(format!("--token-key: {error}")),
         CollectorError::GatewayKey => usage(format!("--gateway-key: {error}")),

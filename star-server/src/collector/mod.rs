@@ -68,7 +68,7 @@ pub enum CollectorError {
     /// The task has a relay, and no key that it pins was given.
     #[error("give the gateway key that the task's `gateway_key` names")]
     GatewayKey,
-    /// The spent tokens cannot be kept.
+    /// The store cannot be written to.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -112,6 +112,7 @@ impl Collector {
         {
             return Err(CollectorError::GatewayKey);
         }
+        store.prepare_to_write()?;
         Ok(Self {
             store,
             clock: Clock::system(),

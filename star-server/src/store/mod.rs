@@ -32,6 +32,11 @@ pub struct Store {
 
 /// The methods of [`Store`] say what these do.
 trait Backend: Send {
+    /// Only these can be encrypted.
+    fn as_sql(&mut self) -> Option<&mut sql::Sql> {
+        None
+    }
+
     fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure>;
     /// The task that a collector last started with.
     fn collectors_task(&mut self) -> Result<Task, Failure>;
@@ -83,6 +88,12 @@ pub enum StoreErrorKind {
     /// What is stored is not what was written.
     #[error("it is damaged: {0}; restore it from a backup")]
     Damaged(String),
+    /// The store, or the batch that is named, is encrypted, and no vault was given.
+    #[error("{0} is encrypted; pass --vault")]
+    Encrypted(String),
+    /// The vault lacks a key, or a batch does not open.
+    #[error(transparent)]
+    Vault(#[from] vault::Error),
     /// Kafka deleted some of the epoch before it was aggregated.
     #[error(
         "some of epoch {0} expired before it was aggregated, so it has no result; raise the topics' retention.ms"
@@ -230,6 +241,29 @@ impl Store {
         self.run(|backend| backend.back_up(empty_file))
     }
 
+    /// Opens batches with the vault's keys, and encrypts new ones. A collector on a plain store then
+    /// makes it refuse every collector that has no vault.
+    pub fn with_vault(mut self, vault: vault::Vault) -> Result<Self, StoreError> {
+        self.run(|backend| sql(backend).map(|sql| sql.vault = Some(vault))).map(|()| self)
+    }
+
+    /// Lends the batches to a vault, as its storage. Nothing but a round should change them.
+    pub fn with_batches<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn vault::Storage) -> Result<T, vault::Error>,
+    ) -> Result<T, StoreError> {
+        self.run(|backend| Ok(work(&mut sql(backend)?.batches()?)?))
+    }
+
+    /// How many batches each root key has, the oldest first.
+    pub fn batches_by_key(&mut self) -> Result<Vec<(vault::KeyId, u64)>, StoreError> {
+        self.run(|backend| sql(backend)?.batches_by_key())
+    }
+
+    pub(crate) fn prepare_to_write(&mut self) -> Result<(), StoreError> {
+        self.run(|backend| backend.as_sql().map_or(Ok(()), sql::Sql::prepare_to_write))
+    }
+
     /// Stores each upload whole or not at all, durably. For one that is not stored, says why.
     pub(crate) fn append(
         &mut self,
@@ -273,6 +307,12 @@ impl Store {
     ) -> Result<T, StoreError> {
         work(&mut *self.backend).map_err(|kind| kind.at(&self.location))
     }
+}
+
+fn sql(backend: &mut dyn Backend) -> Result<&mut sql::Sql, Failure> {
+    backend.as_sql().ok_or_else(|| {
+        Failure::Database("a vault does not cover Kafka; encrypt the brokers' disks".into())
+    })
 }
 
 fn seal_due(backend: &mut dyn Backend, task: &Task, now: SystemTime) -> Result<usize, Failure> {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use star_database::{Database, Param};
 use star_protocol::Epoch;
 use token_server::spent::{self, Spend};
+use vault::{Envelope, KeyId, Place, Storage, Vault};
 
-use super::Sql;
+use super::{Batches, Sql};
 use crate::aggregator::batch;
 use crate::store::{EpochState, Failure, Refused, Upload};
 
@@ -45,11 +46,9 @@ impl Sql {
                 let mut bytes = 0;
                 for reports in reports.chunks(LARGEST_BATCH.div_ceil(task.layout().report_len())) {
                     let batch = batch::encode(reports, |tag| known_tags.insert((epoch, *tag)));
-                    let checksum = Param::Int(crc32fast::hash(&batch).into());
-                    let params = [epoch.into(), Param::Int(number), Param::Bytes(&batch), checksum];
-                    database
-                        .execute("INSERT INTO star_batches VALUES ($1, $2, $3, $4)", &params)?;
-                    (number, bytes) = (number + 1, bytes + batch.len());
+                    let (place, len) = (Place { epoch: epoch.0, batch: number }, batch.len());
+                    put(&mut Batches { database, store: self.id }, self.vault.as_ref(), place, batch)?;
+                    (number, bytes) = (number + 1, bytes + len);
                 }
                 let sql = "UPDATE star_epochs SET batches = $2, reports = reports + $3, bytes = bytes + $4 WHERE epoch = $1";
                 let [reports, bytes] = [reports.len(), bytes].map(|count| Param::Int(count as i64));
@@ -61,6 +60,20 @@ impl Sql {
         self.known_tags = known_tags;
         Ok(refusals)
     }
+}
+
+fn put(
+    batches: &mut Batches,
+    vault: Option<&Vault>,
+    place: Place,
+    body: Vec<u8>,
+) -> Result<(), Failure> {
+    if let Some(vault) = vault {
+        return Ok(vault.put(batches, place, &body)?);
+    }
+    let plain =
+        Envelope { key: KeyId { store: batches.store, number: 0 }, header: Vec::new(), body };
+    batches.put(place, &plain)?.then_some(()).ok_or_else(|| Failure::Encrypted("it".into()))
 }
 
 /// Holds off sealing until the transaction ends. Gives the number of batches, if the epoch is open.

@@ -10,19 +10,25 @@ use star_protocol::report::TAG_LEN;
 use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
 use token_server::spent;
+use vault::{KeyId, Vault};
 
 use super::{Backend, EpochState, EpochStatus, Failure, Location, Refused, Upload};
 use crate::Aggregator;
 
 mod append;
+mod batches;
 mod read;
 mod schema;
+
+use batches::Batches;
 
 /// Rows deleted in one statement, so that a purge never holds up uploads for long.
 const PURGE_STEP: i64 = 256;
 
 pub(super) struct Sql {
     connection: Connection,
+    id: [u8; 16],
+    pub(super) vault: Option<Vault>,
     has_tokens: bool,
     pub(super) task: Task,
     /// Tags whose commitments are known to be stored.
@@ -37,18 +43,48 @@ impl Sql {
     ) -> Result<Self, Failure> {
         let mut connection = Connection::open(location, &schema::SCHEMA, create)?;
         let task = schema::check(&mut connection, task, create)?;
-        Ok(Self { connection, has_tokens: false, task, known_tags: HashSet::new() })
+        Ok(Self {
+            id: schema::id(&mut connection)?,
+            vault: None,
+            connection,
+            has_tokens: false,
+            task,
+            known_tags: HashSet::new(),
+        })
     }
 
     /// A new connection may be to a restored store, so it forgets the known tags.
     fn database(&mut self) -> Result<&mut dyn Database, Failure> {
         if self.connection.is_lost() {
-            *self = Self {
-                has_tokens: self.has_tokens,
-                ..Self::open(self.connection.location(), Some(&self.task), false)?
-            };
+            let again = Self::open(self.connection.location(), Some(&self.task), false)?;
+            *self = Self { has_tokens: self.has_tokens, vault: self.vault.take(), ..again };
         }
         Ok(self.connection.get()?)
+    }
+
+    pub(super) fn batches(&mut self) -> Result<impl vault::Storage, Failure> {
+        self.database()?;
+        Ok(Batches { store: self.id, database: self.connection.get()? })
+    }
+
+    pub(super) fn batches_by_key(&mut self) -> Result<Vec<(KeyId, u64)>, Failure> {
+        let rows = self.database()?.query(
+            "SELECT root_key, count(*) FROM star_batches GROUP BY root_key ORDER BY root_key",
+            &[],
+        )?;
+        rows.iter()
+            .map(|row| Ok((KeyId { store: self.id, number: row.int(0)? }, row.int(1)?)))
+            .collect()
+    }
+
+    /// Fails now if every write would.
+    pub(super) fn prepare_to_write(&mut self) -> Result<(), Failure> {
+        let mut batches = Batches { store: self.id, database: self.connection.get()? };
+        match &self.vault {
+            Some(vault) => Ok(vault.adopt(&mut batches).map(drop)?),
+            None if vault::Storage::current(&mut batches)?.is_plain() => Ok(()),
+            None => Err(Failure::Encrypted("it".into())),
+        }
     }
 
     /// Moves an epoch to `state` if it is in the state just before.
@@ -60,6 +96,10 @@ impl Sql {
 }
 
 impl Backend for Sql {
+    fn as_sql(&mut self) -> Option<&mut Sql> {
+        Some(self)
+    }
+
     fn epochs(&mut self) -> Result<Vec<EpochStatus>, Failure> {
         let sql = "SELECT epoch, state, reports, bytes, batches FROM star_epochs ORDER BY epoch";
         self.database()?.query(sql, &[])?.iter().map(status).collect()

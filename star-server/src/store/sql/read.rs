@@ -6,9 +6,11 @@
 use std::sync::{Mutex, PoisonError};
 
 use star_database::Param;
+use vault::{Place, Storage};
 
 use super::Sql;
 use super::append::LARGEST_BATCH;
+use super::batches::{Batches, RECORD, changed, record};
 use crate::Aggregator;
 use crate::store::{EpochStatus, Failure};
 
@@ -23,26 +25,39 @@ impl Sql {
     ) -> Result<(), Failure> {
         let EpochStatus { epoch, batches, reports: accepted, .. } = *status;
         let page_len = (aggregator.read_ahead() / LARGEST_BATCH).clamp(1, LARGEST_PAGE);
-        let source = Mutex::new((self.database()?, (0..batches).step_by(page_len), Vec::new()));
+        self.database()?;
+        let (store, vault) = (self.id, self.vault.as_ref());
+        let source =
+            Mutex::new((self.connection.get()?, (0..batches).step_by(page_len), Vec::new()));
+        let source = || source.lock().unwrap_or_else(PoisonError::into_inner);
         let next_row = || {
-            let (database, firsts, page) =
-                &mut *source.lock().unwrap_or_else(PoisonError::into_inner);
+            let (database, firsts, page) = &mut *source();
             while page.is_empty()
                 && let Some(first) = firsts.next()
             {
-                let sql = "SELECT number, records, checksum FROM star_batches WHERE epoch = $1 AND number >= $2 AND number < $3";
+                let sql = format!(
+                    "SELECT {RECORD}, number FROM star_batches WHERE epoch = $1 AND number >= $2 AND number < $3"
+                );
                 let end = batches.min(first + page_len as i64);
-                *page = database.query(sql, &[epoch.into(), Param::Int(first), Param::Int(end)])?;
+                *page =
+                    database.query(&sql, &[epoch.into(), Param::Int(first), Param::Int(end)])?;
             }
             Ok::<_, Failure>(page.pop())
         };
-        let damaged =
-            |number| Failure::Damaged(format!("in epoch {epoch}, batch {number} has changed"));
+        let damaged = |batch| changed(Place { epoch: epoch.0, batch });
+        // Rows are checked and decrypted outside the lock.
         let next = || {
-            let Some(mut row) = next_row()? else { return Ok(None) };
-            let (number, batch) = (row.int(0)?, row.take_bytes(1)?);
-            let intact = crc32fast::hash(&batch) == row.int::<u32>(2)?;
-            if intact { Ok(Some((number, batch))) } else { Err(damaged(number)) }
+            let Some(row) = next_row()? else { return Ok(None) };
+            let place = Place { epoch: epoch.0, batch: row.int(5)? };
+            let record = record(store, place, row)?;
+            let batch = match vault {
+                None if record.envelope.key.is_plain() => Some(record.envelope.body),
+                None => return Err(Failure::Encrypted(place.to_string())),
+                Some(vault) => vault.open_record(place, record, || {
+                    Batches { database: source().0, store }.get(place)
+                })?,
+            };
+            Ok(Some((place.batch, batch.ok_or_else(|| damaged(place.batch))?)))
         };
         match aggregator.read_batches(epoch, next, damaged)? {
             reports if reports == accepted => Ok(()),

@@ -15,8 +15,10 @@ pub(super) const SCHEMA: Schema = Schema {
         // An epoch's batches are numbered from 0 without gaps. The checksum is CRC-32, since neither
         // database checks its own pages by default.
         "CREATE TABLE star_batches (
-            epoch BIGINT NOT NULL, number BIGINT NOT NULL, records BYTEA NOT NULL, checksum BIGINT NOT NULL,
-            PRIMARY KEY (epoch, number))",
+            epoch BIGINT NOT NULL, number BIGINT NOT NULL, version BIGINT NOT NULL, root_key BIGINT NOT NULL,
+            checksum BIGINT NOT NULL, header BYTEA NOT NULL, records BYTEA NOT NULL, PRIMARY KEY (epoch, number))",
+        // The key that batches must be written under, or 0 for none.
+        "CREATE TABLE star_vault (one BIGINT PRIMARY KEY, store BYTEA NOT NULL, root_key BIGINT NOT NULL)",
     ],
 };
 
@@ -29,6 +31,11 @@ pub(super) fn check(
     let (database, text) = (connection.get()?, task.filter(|_| claim).map(Task::to_toml));
     let text = text.as_ref().map(|text| [Param::Bytes(text.as_bytes())]);
     if let Some(text) = &text {
+        let id = super::batches::random::<16>();
+        database.execute(
+            "INSERT INTO star_vault VALUES (1, $1, 0) ON CONFLICT DO NOTHING",
+            &[Param::Bytes(&id)],
+        )?;
         database.execute("INSERT INTO star_task VALUES (1, $1) ON CONFLICT DO NOTHING", text)?;
     }
     let stored =
@@ -39,4 +46,11 @@ pub(super) fn check(
         database.execute("UPDATE star_task SET task = $1 WHERE task <> $1", text)?;
     }
     Ok(task)
+}
+
+/// The store's random id, which its ciphertexts are bound to.
+pub(super) fn id(connection: &mut Connection) -> Result<[u8; 16], Failure> {
+    let row = connection.get()?.query("SELECT store FROM star_vault", &[])?.pop();
+    row.and_then(|row| row.bytes(0).ok()?.try_into().ok())
+        .ok_or_else(|| Failure::Damaged("its id is missing".into()))
 }

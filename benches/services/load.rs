@@ -1,34 +1,28 @@
-//! The real servers under bounded load on loopback: `cargo bench --bench services`.
-//!
-//! The load generator shares the machine's cores with the server, and reads memory from /proc.
+//! The load generator. It shares the machine's cores with the server, and reads memory from /proc.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
-use star_protocol::http::{RANDOMNESS_REQUEST, REPORTS};
-use star_protocol::voprf::{Blinded, SecretKey};
-use star_protocol::{EpochLength, Task};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-const CONNECTIONS: usize = 256;
+pub const CONNECTIONS: usize = 256;
 const ROUND: Duration = Duration::from_secs(2);
 
-fn star(folder: &Path, arguments: &str) -> Command {
+pub fn star(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_star"));
     command.args(arguments.split(' ')).current_dir(folder).stderr(Stdio::null());
     command
 }
 
-struct Server(Child, String);
+pub struct Server(pub Child, pub String);
 
 impl Server {
-    fn start(folder: &Path, arguments: &str) -> Self {
+    pub fn start(folder: &Path, arguments: &str) -> Self {
         let mut child = star(folder, &format!("serve {arguments} --listen 0"))
             .stdout(Stdio::piped())
             .spawn()
@@ -44,7 +38,7 @@ impl Server {
     }
 
     /// Successes and refusals a second. Each connection sends again as soon as it is answered.
-    fn load(&self, connections: usize, requests: &Arc<Vec<Vec<u8>>>) -> [f64; 2] {
+    pub fn load(&self, connections: usize, requests: &Arc<Vec<Vec<u8>>>) -> [f64; 2] {
         let (counts, next) =
             (Arc::new([const { AtomicUsize::new(0) }; 2]), Arc::new(AtomicUsize::new(0)));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -73,7 +67,7 @@ impl Server {
         [0, 1].map(|i| (after[i] - before[i]) as f64 / (end - start).as_secs_f64())
     }
 
-    fn overload(&self, name: &str, connections: usize, requests: &Arc<Vec<Vec<u8>>>) {
+    pub fn overload(&self, name: &str, connections: usize, requests: &Arc<Vec<Vec<u8>>>) {
         let rounds: Vec<_> =
             (0..8).map(|_| (self.load(connections, requests), self.resident_mebibytes())).collect();
         let [served, refused] = [0, 1].map(|i| median(rounds.iter().map(|round| round.0[i])));
@@ -110,7 +104,7 @@ async fn exchange(stream: &mut TcpStream, request: &[u8]) -> Option<bool> {
     }
 }
 
-fn post(path: &str, media_type: &str, body: &[u8]) -> Vec<u8> {
+pub fn post(path: &str, media_type: &str, body: &[u8]) -> Vec<u8> {
     let head = format!(
         "POST {path} HTTP/1.1\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\n\r\n",
         body.len()
@@ -118,90 +112,14 @@ fn post(path: &str, media_type: &str, body: &[u8]) -> Vec<u8> {
     [head.as_bytes(), body].concat()
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
 
-fn compare(name: &str, baseline: &str, mut round: impl FnMut() -> [f64; 2]) {
+pub fn compare(name: &str, baseline: &str, mut round: impl FnMut() -> [f64; 2]) {
     let rounds: Vec<_> = (0..5).map(|_| round()).collect();
     let [ours, theirs] = [0, 1].map(|i| median(rounds.iter().map(|round| round[i])));
     println!("{name}: {ours:.0}/s, {:.0}% of {baseline} at {theirs:.0}/s", 100.0 * ours / theirs);
-}
-
-fn collector(folder: &Path, task: &Task) {
-    assert!(
-        star(folder, "simulate --task t --key t/randomness.key --zipf 50000 --values 100 --out r")
-            .status()
-            .unwrap()
-            .success()
-    );
-    let reports = std::fs::read(folder.join("r")).unwrap();
-    let uploads = Arc::new(
-        reports
-            .chunks(task.layout().report_len())
-            .map(|r| post("/v1/reports", REPORTS, r))
-            .collect(),
-    );
-    let health = Arc::new(vec![b"GET /healthz HTTP/1.1\r\n\r\n".to_vec()]);
-    let server = Server::start(folder, "collector --task t --store store");
-    compare("durable single-report uploads", "/healthz", || {
-        [&uploads, &health].map(|r| server.load(CONNECTIONS, r)[0])
-    });
-
-    let mut store =
-        star_server::Store::open(&star_server::Location::new(folder.join("store")), None).unwrap();
-    let stored: u64 = store.epochs().unwrap().iter().map(|epoch| epoch.reports).sum();
-    let bytes: u64 =
-        ["store", "store-wal"].iter().map(|name| folder.join(name).metadata().unwrap().len()).sum();
-    println!(
-        "stored: {} bytes a report of {}, over {stored} reports",
-        bytes / stored,
-        task.layout().report_len()
-    );
-    server.overload("collector", 10 * CONNECTIONS, &uploads);
-}
-
-fn randomness(folder: &Path, epoch_length: EpochLength) {
-    let path = format!("/v1/epochs/{}/evaluate", epoch_length.epoch_at(SystemTime::now()));
-    let (server, key) = (
-        Server::start(folder, "randomness --key t/randomness.key"),
-        SecretKey::derive(&[1; 32], b"").unwrap(),
-    );
-    let blinded = |elements| Blinded::new(&vec!["value"; elements], &mut rand::rng()).unwrap();
-    let requests =
-        |elements| Arc::new(vec![post(&path, RANDOMNESS_REQUEST, blinded(elements).request())]);
-    for elements in [1, 8] {
-        let (blinded, requests) = (blinded(elements), requests(elements));
-        compare(
-            &format!("randomness requests of {elements} element(s)"),
-            "all cores in process",
-            || {
-                let (start, count) = (Instant::now(), 24_000 / (elements + 3));
-                (0..count)
-                    .into_par_iter()
-                    .for_each(|_| drop(key.evaluate(blinded.request(), &mut rand::rng()).unwrap()));
-                let in_process = count as f64 / start.elapsed().as_secs_f64();
-                [server.load(CONNECTIONS, &requests)[0], in_process]
-            },
-        );
-    }
-    server.overload("randomness, 64 elements a request", CONNECTIONS, &requests(64));
-}
-
-fn main() {
-    // Under the build folder, because the system's temporary one may be in memory.
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    assert!(
-        star(folder.path(), "init t --threshold 50 --layers value --epoch-length 366d")
-            .status()
-            .unwrap()
-            .success()
-    );
-    let task =
-        Task::from_toml(&std::fs::read_to_string(folder.path().join("t/task.toml")).unwrap())
-            .unwrap();
-    collector(folder.path(), &task);
-    randomness(folder.path(), task.spec().epoch_length);
 }
