@@ -7,17 +7,14 @@
 
 #include <curl/curl.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <star.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static int fail(StarReply *reply, const char *reason) {
-    star_reply_write(reply, reason, strlen(reason));
-    return STAR_FAILED;
-}
 
 static size_t receive(char *bytes, size_t one, size_t len, void *reply) {
     return star_reply_write(reply, bytes, one * len) == STAR_STATUS_OK ? len : 0;
@@ -37,7 +34,7 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
 static int send_request(void *outbox, const StarRequest *request, StarReply *reply) {
     (void)outbox;
     CURL *curl = curl_easy_init();
-    if (!curl) return fail(reply, "cannot start libcurl");
+    if (!curl) return star_reply_fail(reply, "cannot start libcurl");
     struct curl_slist *headers = add_header(NULL, "Content-Type", request->content_type);
     headers = add_header(headers, "Authorization", request->authorization);
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
@@ -57,12 +54,12 @@ static int send_request(void *outbox, const StarRequest *request, StarReply *rep
     star_reply_status(reply, (uint16_t)status, (uint32_t)retry_after);
     curl_slist_free_all(headers);
     curl_easy_cleanup(curl);
-    return result == CURLE_OK ? STAR_DONE : fail(reply, curl_easy_strerror(result));
+    return result == CURLE_OK ? STAR_DONE : star_reply_fail(reply, curl_easy_strerror(result));
 }
 
 static int load(void *outbox, StarReply *reply) {
     FILE *file = fopen(outbox, "rb");
-    if (!file) return errno == ENOENT ? STAR_DONE : fail(reply, strerror(errno));
+    if (!file) return errno == ENOENT ? STAR_DONE : star_reply_fail(reply, strerror(errno));
     char bytes[4096];
     for (size_t len; (len = fread(bytes, 1, sizeof bytes, file)) > 0;) star_reply_write(reply, bytes, len);
     int result = ferror(file) ? STAR_FAILED : STAR_DONE;
@@ -77,16 +74,20 @@ static int replace(void *outbox, const uint8_t *old, size_t old_len, const uint8
     char draft[4096];
     snprintf(draft, sizeof draft, "%s.draft", (const char *)outbox);
     FILE *file = fopen(draft, "wb");
-    if (!file) return fail(reply, strerror(errno));
+    if (!file) return star_reply_fail(reply, strerror(errno));
     bool written = fwrite(bytes, 1, len, file) == len && fflush(file) == 0 && fsync(fileno(file)) == 0;
     written = fclose(file) == 0 && written && rename(draft, outbox) == 0;
-    return written ? STAR_DONE : fail(reply, strerror(errno));
+    /* The new name is durable only once its folder is. */
+    int folder = written ? open(dirname(draft), O_RDONLY) : -1;
+    written = folder >= 0 && fsync(folder) == 0;
+    if (folder >= 0) close(folder);
+    return written ? STAR_DONE : star_reply_fail(reply, strerror(errno));
 }
 
 static int login(void *outbox, const char *url, StarReply *reply) {
     (void)outbox, (void)url;
     const char *jwt = getenv("LOGIN");
-    if (!jwt) return fail(reply, "LOGIN is not set");
+    if (!jwt) return star_reply_fail(reply, "LOGIN is not set");
     star_reply_write(reply, jwt, strlen(jwt));
     return STAR_DONE;
 }

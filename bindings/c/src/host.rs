@@ -10,7 +10,7 @@ use crate::status::{Failure, StarStatus, guard};
 
 /// A callback succeeded.
 pub const STAR_DONE: c_int = 0;
-/// A callback failed. What it has written to its reply is the reason, as text.
+/// A callback failed. `star_reply_fail` returns this, and gives the reason.
 pub const STAR_FAILED: c_int = 1;
 /// `replace` found that the outbox is no longer `old`, and stored nothing.
 pub const STAR_CHANGED: c_int = 2;
@@ -79,6 +79,7 @@ pub struct StarRequest {
 pub struct StarReply {
     response: Response,
     limit: usize,
+    reason: Option<String>,
 }
 
 /// Copies bytes to the end of a reply. It fails if an HTTP answer is too long; stop reading then.
@@ -127,6 +128,20 @@ pub unsafe extern "C" fn star_reply_status(
     })
 }
 
+/// Copies the reason why a callback fails, and returns `STAR_FAILED` for it to return. Either
+/// pointer may be NULL.
+///
+/// # Safety
+/// `reply` is NULL or that of a callback under way, and `reason` is NULL or ends in a zero byte.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn star_reply_fail(reply: *mut StarReply, reason: *const c_char) -> c_int {
+    // SAFETY: the caller vouches for each pointer that is not null.
+    if let (Some(reply), Ok(reason)) = unsafe { (reply.as_mut(), crate::text(reason, "reason")) } {
+        reply.reason = Some(reason.chars().filter(|c| !c.is_control()).take(300).collect());
+    }
+    STAR_FAILED
+}
+
 impl StarHost {
     /// # Safety
     /// The pointer is null, or valid for as many bytes as its first field says.
@@ -151,16 +166,11 @@ fn call(
     limit: usize,
     callback: impl FnOnce(*mut StarReply) -> Option<c_int>,
 ) -> Result<Option<Response>, String> {
-    let mut reply = StarReply { response: Response::default(), limit };
+    let mut reply = StarReply { response: Response::default(), limit, reason: None };
     match callback(&raw mut reply).ok_or("the host has no such callback")? {
         STAR_DONE => Ok(Some(reply.response)),
         STAR_CHANGED => Ok(None),
-        _ if reply.response.body.is_empty() => Err("the callback failed".into()),
-        _ => Err(String::from_utf8_lossy(&reply.response.body)
-            .chars()
-            .filter(|c| !c.is_control())
-            .take(300)
-            .collect()),
+        _ => Err(reply.reason.unwrap_or_else(|| "the callback failed".into())),
     }
 }
 
@@ -192,9 +202,9 @@ impl Http for StarHost {
             body_len: request.body.len(),
         };
         // SAFETY: the application vouched for the callback, and the arguments outlive the call.
-        answer(LARGEST_ANSWER, |reply| {
-            Some(unsafe { self.send?(self.context, &raw const request, reply) })
-        })
+        let send = |reply| Some(unsafe { self.send?(self.context, &raw const request, reply) });
+        let response = Some(answer(LARGEST_ANSWER, send)?).filter(|response| response.status != 0);
+        response.ok_or_else(|| "`send` did not call star_reply_status".into())
     }
 }
 

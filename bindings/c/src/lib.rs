@@ -93,7 +93,7 @@ pub unsafe extern "C" fn star_client_free(client: *mut StarClient) {
 /// Seals a measurement with the randomness servers' help, and queues it. It blocks, and uploads nothing.
 ///
 /// `values` has one UTF-8 string for each layer. `aux` may be NULL if `aux_len` is 0. All are
-/// borrowed for the call.
+/// borrowed for the call. `*outcome` is set only on success.
 ///
 /// # Safety
 /// Each pointer is NULL or valid for its length, and each value ends in a zero byte.
@@ -109,7 +109,9 @@ pub unsafe extern "C" fn star_client_report(
     guard(|| {
         // SAFETY: the caller vouches for each pointer that is not null.
         let (client, values, aux) = unsafe {
-            put(outcome, "outcome", StarOutcome::Off)?;
+            if outcome.is_null() {
+                return Err(Failure::null("outcome"));
+            }
             let values =
                 slice(values, values_len, "values")?.iter().map(|&value| text(value, "a value"));
             (
@@ -134,6 +136,7 @@ pub unsafe extern "C" fn star_client_report(
 /// again at `next_flush`.
 ///
 /// If a request fails, that is the status, `*flushed` is still filled, and a later flush tries again.
+/// After `STAR_STATUS_OUTBOX` it is all zeros, so choose a time to try again yourself.
 ///
 /// # Safety
 /// Each pointer is NULL or valid.

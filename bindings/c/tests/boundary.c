@@ -79,6 +79,7 @@ int main(int argc, char **argv) {
     FAILS(star_client_set_enabled(NULL, true), ARGUMENT, "client is NULL");
     FAILS(star_reply_write(NULL, "", 0), ARGUMENT, "reply is NULL");
     FAILS(star_reply_status(NULL, 200, 0), ARGUMENT, "reply is NULL");
+    assert(star_reply_fail(NULL, NULL) == STAR_FAILED);
     FAILS(star_check_vectors(NULL, &cases), ARGUMENT, "json is NULL");
 
     FAILS(star_client_flush(client, &flushed), LOGIN, "no login");

@@ -61,7 +61,7 @@ function openStorage(name = "star", id) {
 /** @type {typeof import("./index.d.ts").open} */
 export async function open(task, options = {}) {
   await load(options.wasm);
-  return openWith(task, options, openStorage, {});
+  return openWith(task, options, openStorage, (url, request) => fetch(url, request));
 }
 
 /** @type {typeof import("./index.d.ts").checkVectors} */

@@ -47,26 +47,33 @@ const normalize = (value) => value.normalize("NFC");
 
 /** @param {string} json @returns {number} */
 export function check(json) {
-  return checkVectors(JSON.stringify(JSON.parse(json, (key, item) => (key === "values" ? item.map(normalize) : item))));
+  try {
+    return checkVectors(JSON.stringify(JSON.parse(json, (key, item) => (key === "values" ? item.map(normalize) : item))));
+  } catch (error) {
+    throw new StarError("usage", /** @type {Error} */ (error).message);
+  }
 }
 
 /**
  * @param {string} task
  * @param {Options} options
  * @param {(name: string | undefined, id: string) => Storage} openStorage
- * @param {Record<string, string>} extraHeaders
+ * @param {(url: string, options: any) => Promise<Response>} defaultFetch
  * @returns {Promise<Client>}
  */
-export async function openWith(task, options, openStorage, extraHeaders) {
+export async function openWith(task, options, openStorage, defaultFetch) {
   if (typeof task !== "string") throw new StarError("usage", "give the text of the task's file");
-  const { outbox, login, fetch: request = fetch } = options;
+  const { outbox, login, fetch: request = defaultFetch } = options;
+  if (typeof outbox === "object" && (typeof outbox?.load !== "function" || typeof outbox.replace !== "function")) {
+    throw new StarError("usage", "give `outbox` a string, or an object with `load` and `replace`");
+  }
   const platform = {
     name: typeof outbox === "string" ? outbox : "of this client",
     now: () => Date.now(),
     /** @param {number} time */
     sleep: (time) => new Promise((wake) => setTimeout(wake, time)),
     /** @param {any} thrown */
-    describe: (thrown) => String(thrown?.cause?.message ?? thrown?.message ?? thrown),
+    describe: (thrown) => [thrown?.cause?.message, thrown?.message, thrown].find(isText) ?? "no reason given",
     /** @param {Declared["code"]} code @param {string} message */
     error: (code, message) => new StarError(code, message),
     /** @param {string} status @param {number} [epoch] @param {number} [due] */
@@ -76,16 +83,24 @@ export async function openWith(task, options, openStorage, extraHeaders) {
       const next = Math.min(upload ?? Infinity, tokens ?? Infinity);
       return { sent, expired, waiting, ...(next < Infinity && { nextFlush: new Date(next) }), ...(failure && { failure }) };
     },
-    load: async () => (await storage.load()) ?? undefined,
+    async load() {
+      const bytes = (await storage.load()) ?? undefined;
+      if (bytes === undefined || bytes instanceof Uint8Array) return bytes;
+      throw new Error("`load` must give a Uint8Array or undefined");
+    },
     /** @param {Uint8Array | undefined} old @param {Uint8Array} next */
-    replace: async (old, next) => storage.replace(old, next),
+    async replace(old, next) {
+      const stored = await storage.replace(old, next);
+      if (typeof stored === "boolean") return stored;
+      throw new Error("`replace` must give true or false");
+    },
     /** @param {string} url */
     login: async (url) => (login ? login(url) : Promise.reject(new Error("pass the `login` option"))),
     /** @param {string} url @param {string | undefined} type @param {string | undefined} authorization @param {Uint8Array<ArrayBuffer>} body @param {number} limit */
     async send(url, type, authorization, body, limit) {
       const response = await request(url, {
         ...(type && { method: "POST", body }),
-        headers: { ...extraHeaders, ...(type && { "content-type": type }), ...(authorization && { authorization }) },
+        headers: { ...(type && { "content-type": type }), ...(authorization && { authorization }) },
         credentials: "omit",
         referrerPolicy: "no-referrer",
         redirect: "error",

@@ -16,7 +16,7 @@ export interface Options {
   login?: (url: string) => string | Promise<string>;
   /** In a browser: where the WebAssembly is, if a bundler has moved it. */
   wasm?: string | URL;
-  /** Used in place of the global `fetch`. */
+  /** Makes the requests instead, such as through a proxy. It should not reuse connections. */
   fetch?: typeof fetch;
 }
 

@@ -2,7 +2,10 @@
 
 import { readFileSync } from "node:fs";
 import * as fs from "node:fs/promises";
+import * as http from "node:http";
+import * as https from "node:https";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { initSync } from "../dist/star.js";
@@ -54,8 +57,9 @@ function openStorage(folder, id) {
       await acquire(`${path}.lock`);
       try {
         if (!same(await load(), old)) return false;
-        await sync(`${path}.draft`, "w", next);
-        await fs.rename(`${path}.draft`, path);
+        const draft = `${path}.${crypto.randomUUID()}.draft`;
+        await sync(draft, "wx", next);
+        await fs.rename(draft, path);
         if (process.platform !== "win32") await sync(folder, "r");
         return true;
       } finally {
@@ -65,10 +69,26 @@ function openStorage(folder, id) {
   };
 }
 
+/**
+ * The global `fetch` would put a request on a connection that has carried others, the application's too.
+ * @param {string} url
+ * @param {{ method?: string, headers: Record<string, string>, body?: Uint8Array, signal: AbortSignal }} request
+ * @returns {Promise<Response>}
+ */
+function fetchAlone(url, { method, headers, body, signal }) {
+  return new Promise((resolve, reject) => {
+    const outgoing = (url.startsWith("https:") ? https : http).request(url, { method, headers, signal, agent: false });
+    outgoing.on("error", reject).end(body);
+    outgoing.on("response", (incoming) => {
+      const answer = { status: incoming.statusCode, body: Readable.toWeb(incoming) };
+      resolve(/** @type {any} */ ({ ...answer, headers: new Map(Object.entries(incoming.headers)) }));
+    });
+  });
+}
+
 /** @type {typeof import("./index.d.ts").open} */
 export function open(task, options = {}) {
-  // Requests on one connection would be linked.
-  return openWith(task, options, openStorage, { connection: "close" });
+  return openWith(task, options, openStorage, fetchAlone);
 }
 
 /** @type {typeof import("./index.d.ts").checkVectors} */

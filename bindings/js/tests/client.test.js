@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync, readdirSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -67,7 +69,8 @@ test("Node.js completes a group, with one report among clients that share a fold
   assert.equal(outcomes.filter(({ status }) => status === "queued").length, 1);
   assert.ok(!readFileSync(join(outbox, readdirSync(outbox)[0]), "utf8").includes(Buffer.from("node").toString("hex")));
   assert.equal(count("node"), undefined);
-  assert.equal((await clients[1].flush()).sent, 1);
+  const flushes = await Promise.all(clients.map((client) => client.flush()));
+  assert.deepEqual(flushes.map(({ sent }) => sent).sort(), [0, 0, 1]);
   assert.equal(count("node"), 50);
 });
 
@@ -89,11 +92,46 @@ test("a wrong proof, bad input and being switched off are each told apart", asyn
   await Promise.all([[7], "\ud800", undefined].map((values) => fails(client.report(values), "usage")));
   await fails(open("version = ", { outbox: "x" }), "task");
   await fails(open(task), "usage");
+  await fails(open(task, { outbox: { load: async () => -1, replace: async () => true } }), "outbox");
   await fails(open(task, { outbox: taskPath }), "outbox");
 
   await client.setEnabled(false);
   urls.length = 0;
   assert.deepEqual([await client.report("x"), await client.flush(), urls], [{ status: "off" }, { sent: 0, expired: 0, waiting: 0 }, []]);
+});
+
+test("a login that comes late is used at once, unless reporting was switched off meanwhile", async () => {
+  const [outbox, urls] = [join(folder, "late"), []];
+  const watching = (url, options) => (urls.push(url), fetch(url, options));
+  const openWith = (jwt) => open(task, { outbox, login: jwt, fetch: watching });
+  assert.equal((await (await openWith(() => undefined)).flush()).failure.code, "login");
+  const client = await openWith(() => client.setEnabled(false).then(() => login("late")));
+  await client.flush();
+  assert.deepEqual(urls, []);
+  await client.setEnabled(true);
+  await (await openWith(() => login("late"))).flush();
+  assert.equal((await client.report("x")).status, "queued");
+});
+
+test("reports that are made at once never show one token twice", async () => {
+  const shown = [];
+  const watching = (url, options) => (url.endsWith("/evaluate") && shown.push(options.headers.authorization.slice(0, 85)), fetch(url, options));
+  const client = await open(task, { outbox: join(folder, "once"), login: () => login("once"), fetch: watching });
+  await client.flush();
+  await Promise.all(["a", "b", "c"].map((value) => client.report(value)));
+  assert.ok(shown.length > 0 && new Set(shown).size === shown.length);
+});
+
+test("Node.js uses no connection that the application has used", async () => {
+  const ports = [];
+  const server = createServer((request, response) => (ports.push(request.socket.remotePort), response.end("{}")));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `http://127.0.0.1:${server.address().port}`;
+  await (await fetch(url)).text();
+  const client = await open(task.replace(/^url = .*/m, `url = "${url}"`), { outbox: join(folder, "alone") });
+  for (const value of ["a", "b"]) await assert.rejects(client.report(value), /did not answer as a star server/);
+  server.close().closeAllConnections();
+  assert.equal(new Set(ports).size, 3);
 });
 
 test("both platforms reproduce the test vectors", async () => {

@@ -174,20 +174,13 @@ impl<H: Http> Exchange<H> {
         seed: &[u8; 32],
         count: usize,
     ) -> Result<Vec<Token>, Error> {
-        if login.trim().is_empty() || !login.trim().bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Error::Login("it is not a JWT".into()));
-        }
         let blinded = key
             .request(seed, count)
             .map_err(|_| Error::Misuse("ask for 1 to 1,024 tokens at a time"))?;
         let url = join(&issuer.url, &format!("v1/epochs/{}/tokens", key.epoch()));
         let request = Request::post(url, TOKEN_REQUEST, blinded.as_bytes().into());
         let answer = self
-            .send(Request {
-                authorization: Some(format!("Bearer {}", login.trim())),
-                identifies: true,
-                ..request
-            })
+            .send(Request { authorization: Some(bearer(login)?), identifies: true, ..request })
             .await?;
         blinded
             .finish(&answer.body)
@@ -204,6 +197,14 @@ impl<H: Http> Exchange<H> {
             Ok(answer) => successful(answer, &url),
         }
     }
+}
+
+pub(super) fn bearer(login: &str) -> Result<String, Error> {
+    let is_token =
+        !login.trim().is_empty() && login.trim().bytes().all(|byte| byte.is_ascii_graphic());
+    is_token
+        .then(|| format!("Bearer {}", login.trim()))
+        .ok_or_else(|| Error::Login("what was given is not a JWT".into()))
 }
 
 fn join(base: &str, path: &str) -> String {

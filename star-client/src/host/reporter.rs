@@ -16,6 +16,8 @@ use crate::{Error, PendingReport};
 const EPOCHS_REMEMBERED: usize = 8;
 /// How often sealing starts again because an epoch ended under it, or its token had been spent.
 const ATTEMPTS: u32 = 4;
+/// How long others leave a report to whoever is uploading it: longer than a request can take.
+const CLAIM: Duration = Duration::from_secs(40);
 
 /// One device's reporter for one task. Any number of processes or tabs may share its outbox.
 #[derive(Clone, Debug)]
@@ -141,6 +143,17 @@ impl<H: Host> Reporter<H> {
                 continue;
             }
 
+            // Other tabs and processes wake at the same time, and copies would show how many there are.
+            let claim = |state: &mut State| {
+                let unclaimed = state.queue.iter_mut().find(|other| **other == queued);
+                unclaimed
+                    .map(|own| own.due = (now + CLAIM.min(task.spec().upload_window / 4)).into())
+                    .is_some()
+            };
+            if !self.update(claim).await? {
+                continue;
+            }
+
             let (mut retry_at, token) =
                 (None, queued.token.as_ref().map(|token| (queued.epoch, token)));
             match self.exchange.upload_with(queued.report.clone(), token).await {
@@ -216,21 +229,17 @@ impl<H: Host> Reporter<H> {
                     .all(|issuer| state.token(issuer, epoch).is_some());
                 match self.obstacle(state, epoch).or((!has_tokens).then_some(Outcome::NoToken)) {
                     Some(outcome) => Err(outcome),
-                    None => Ok(issuer.and_then(|issuer| state.token(issuer, epoch))),
+                    // Taken now and for good: shown twice, it would link two requests.
+                    None => Ok(issuer
+                        .and_then(|issuer| state.token(issuer, epoch))
+                        .inspect(|token| state.discard(token))),
                 }
             };
             let token = match self.update(prepare).await? {
                 Ok(token) => token,
                 Err(outcome) => return Ok(outcome),
             };
-            let answer = self.exchange.evaluate(server, epoch, request, token.as_ref()).await;
-            // After any other failure it may still be good, and the next request will show.
-            if let Some(token) = token.filter(|_| {
-                answer.as_ref().err().is_none_or(|e| e.refusal() == Some(Refusal::TokenSpent))
-            }) {
-                self.update(|state| state.discard(&token)).await?;
-            }
-            answers.push(answer?);
+            answers.push(self.exchange.evaluate(server, epoch, request, token.as_ref()).await?);
         }
         let report = pending.finish(&answers, &mut rand::rng())?;
 

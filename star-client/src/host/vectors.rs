@@ -49,7 +49,7 @@ pub fn check_vectors(json: &str) -> Result<usize, Error> {
                 == expected,
         )
     };
-    let all = cases.iter().all(|case| is_reproduced(case) == Some(true));
+    let all = !cases.is_empty() && cases.iter().all(|case| is_reproduced(case) == Some(true));
     all.then_some(cases.len())
         .ok_or(Error::Misuse("this build does not reproduce the test vectors"))
 }

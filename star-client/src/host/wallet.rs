@@ -61,13 +61,25 @@ impl<H: Host> Reporter<H> {
             else {
                 continue;
             };
-            if !self.is_enabled().await? {
+            let login = self.host().login(&issuer.url).await.map_err(Error::Login);
+            // A login that the user has yet to give stays due, since asking again costs no server anything.
+            let login = match login.and_then(|login| super::exchange::bearer(&login).map(|_| login))
+            {
+                Ok(login) => login,
+                Err(error) => {
+                    flushed.failure = Some(error);
+                    continue;
+                }
+            };
+            // Giving it may have taken long. Other processes must not upload while it is sent.
+            let begin = |state: &mut State| {
+                state.no_upload_before = self.after_a_gap();
+                state.enabled
+            };
+            if !self.update(begin).await? {
                 break;
             }
-            let mut contacted = false;
             let fetched = async {
-                let login = self.host().login(&issuer.url).await.map_err(Error::Login)?;
-                contacted = true;
                 let key = self.exchange.token_key(purpose, issuer, epoch).await?;
                 self.exchange
                     .tokens(issuer, &key, &login, &order.seed, spec.quota(purpose) as usize)
@@ -76,23 +88,16 @@ impl<H: Host> Reporter<H> {
             let (order_left, tokens) = match fetched.await {
                 Ok(tokens) => (None, tokens),
                 Err(error) => {
-                    // A login that the user has yet to give costs no server anything to ask for again.
-                    let due =
-                        if contacted { self.retry_at(order.failures, &error) } else { order.due };
-                    let retry = Order {
-                        due,
-                        failures: order.failures.saturating_add(contacted.into()),
-                        ..order
-                    };
+                    let (due, failures) =
+                        (self.retry_at(order.failures, &error), order.failures.saturating_add(1));
+                    let retry = Order { due, failures, ..order };
                     let is_final = error.refusal() == Some(Refusal::QuotaExhausted);
                     flushed.failure = Some(error);
                     ((!is_final).then_some(retry), Vec::new())
                 }
             };
             self.update(|state| {
-                if contacted {
-                    state.no_upload_before = self.after_a_gap();
-                }
+                state.no_upload_before = self.after_a_gap();
                 // Another process may have fetched these same tokens, and spent some.
                 let is_waiting = |purse: &&mut Purse| {
                     purse.order.is_some_and(|waiting| waiting.seed == order.seed)
