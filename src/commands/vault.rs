@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 use star_server::{Location, Store};
 use vault::{Hsm, Method, Round, Vault};
@@ -132,6 +132,10 @@ fn init(args: &InitArgs) -> Result<()> {
 
 fn rotate(args: &RotateArgs) -> Result<()> {
     let (vault, mut store) = (Vault::open(&args.vault)?, Store::open(&args.store, None)?);
+    if store.is_backup()? {
+        bail!("that store is a backup, and a round would destroy keys that its original needs; \
+            if it has replaced the original, start a collector on it first");
+    }
     let rate = args.rate.or(args.continuous.then_some(CONTINUOUS_RATE));
     for rounds_before in 0u64.. {
         let (start, bar) = (Instant::now(), terminal::progress("Batches moved", None));
@@ -147,8 +151,10 @@ fn rotate(args: &RotateArgs) -> Result<()> {
             step_start = Instant::now();
             true
         };
-        match store.with_batches(|batches| vault.rotate(batches, args.method, &mut pace)) {
-            Ok(Round { key, resumed, updated, bytes, .. }) => terminal::say(format_args!(
+        let round = store.with_batches(|batches| vault.rotate(batches, args.method, &mut pace));
+        let (resumed, left_traces) = round.as_ref().map_or((false, false), |round| (round.resumed, round.left_traces));
+        match round {
+            Ok(Round { key, updated, bytes, .. }) => terminal::say(format_args!(
                 "{} {} ({}) to {key} in {:.2} s, and destroyed the older keys.",
                 if resumed { "Finished a round that was cut short: moved" } else { "Moved" },
                 counted(updated, "batch").replace("batchs", "batches"),
@@ -156,13 +162,20 @@ fn rotate(args: &RotateArgs) -> Result<()> {
                 start.elapsed().as_secs_f64()
             )),
             // A database that is restarting must not end the service.
-            Err(error) if rounds_before > 0 => {
+            Err(error) if args.continuous && rounds_before > 0 => {
                 terminal::warn(format_args!("{error}; the round will resume"))
             }
             Err(error) => return Err(error.into()),
         }
         drop(bar);
+        // That round's key is not new, and whoever rotates after a leak needs one that is.
+        if resumed {
+            continue;
+        }
         if !args.continuous {
+            if left_traces {
+                terminal::warn(format_args!("a reader kept the store's log from being emptied, so it still holds old batches; rotate again later"));
+            }
             break;
         }
         std::thread::sleep(args.pause);

@@ -32,6 +32,7 @@ impl Connection {
                 [versions]
                     .iter()
                     .chain(schema.tables)
+                    .filter(|sql| location.url().is_some() || !sql.starts_with("ALTER TABLE"))
                     .try_for_each(|sql| database.execute(sql, &[]).map(drop))?;
                 let row = [Param::Bytes(schema.name.as_bytes()), Param::Int(schema.version)];
                 database.execute("INSERT INTO star_versions VALUES ($1, $2)", &row)

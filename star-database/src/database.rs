@@ -69,7 +69,7 @@ impl Row {
 }
 
 /// Statements use `$1`, `$2` and so on, and the types `BIGINT` and `BYTEA`. Only SQLite reads the
-/// comment `/* WITHOUT ROWID */`, and only PostgreSQL `/* FOR SHARE */`.
+/// comment `/* WITHOUT ROWID */`, and only PostgreSQL `/* FOR SHARE */` and a schema's `ALTER TABLE`.
 pub trait Database: Send {
     /// Gives the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, Error>;
@@ -83,8 +83,8 @@ pub trait Database: Send {
     fn has_schema(&mut self) -> Result<bool, Error>;
     /// Whether the connection must be made again.
     fn is_lost(&self) -> bool;
-    /// Removes what it can of deleted rows from the disk.
-    fn scrub(&mut self) -> Result<(), Error>;
+    /// Removes what it can of deleted rows from the disk. False if a reader was in the way.
+    fn scrub(&mut self) -> Result<bool, Error>;
     /// Writes a consistent copy of a SQLite database.
     fn copy_to(&mut self, empty_file: &Path) -> Result<(), Error>;
 }

@@ -103,9 +103,9 @@ impl Database for Postgres {
         self.client.is_closed()
     }
 
-    fn scrub(&mut self) -> Result<(), Error> {
+    fn scrub(&mut self) -> Result<bool, Error> {
         // That is autovacuum's job.
-        Ok(())
+        Ok(true)
     }
 
     fn copy_to(&mut self, _: &Path) -> Result<(), Error> {

@@ -130,12 +130,12 @@ impl Database for Sqlite {
         !self.connection.is_autocommit() || identity(&self.path) != self.identity
     }
 
-    fn scrub(&mut self) -> Result<(), Error> {
+    fn scrub(&mut self) -> Result<bool, Error> {
         // Uploads must not wait for a long reader. If one is there, later commits overwrite the log.
         self.connection.busy_timeout(Duration::from_millis(100))?;
         let emptied = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
         self.connection.busy_timeout(BUSY_TIMEOUT)?;
-        emptied.map(drop)
+        emptied?.first().map_or(Ok(true), |busy| Ok(busy.int::<i64>(0)? == 0))
     }
 
     fn copy_to(&mut self, empty_file: &Path) -> Result<(), Error> {

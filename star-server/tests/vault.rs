@@ -116,8 +116,8 @@ impl Storage for Watched<'_> {
             work(&mut Watched { inner, hook, checks_versions }).inspect(|()| hook("commit"))
         })
     }
-    fn scrub(&mut self) -> Result<(), Error> {
-        self.before("scrub").scrub().inspect(|()| (self.hook)("destroy"))
+    fn scrub(&mut self) -> Result<bool, Error> {
+        self.before("scrub").scrub().inspect(|_| (self.hook)("destroy"))
     }
 }
 
@@ -317,6 +317,43 @@ fn a_changed_swapped_or_unencrypted_batch_is_an_error_that_names_it() {
     assert_eq!(fixture.get(0).unwrap().unwrap(), b"value", "a failed round destroys no key");
     database::execute(&fixture.store, "UPDATE star_batches SET root_key = 0");
     assert!(matches!(fixture.get(0), Err(Error::Changed(_))));
+    database::execute(&fixture.store, "UPDATE star_vault SET root_key = 0");
+    assert!(matches!(fixture.run(|vault, storage| vault.adopt(storage)), Err(Error::PlainAgain)));
+}
+
+#[test]
+fn a_damaged_batch_does_not_keep_the_others_under_the_old_key() {
+    let fixture = Fixture::new();
+    (0..3).for_each(|batch| fixture.put(batch, b"value"));
+    database::execute(&fixture.store, "UPDATE star_batches SET checksum = 1 WHERE number = 0");
+    fixture.run(|vault, storage| {
+        let error = vault.rotate(storage, Method::Reencrypt, &mut |_| true).unwrap_err();
+        assert!(error.to_string().contains("batch 0 of epoch 1"), "{error}");
+        let key = storage.current().unwrap();
+        assert_eq!(storage.older(key, None, 9).unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn nothing_is_written_under_a_key_whose_file_has_gone() {
+    let fixture = Fixture::new();
+    fixture.run(|vault, storage| {
+        vault.put(storage, place(0), b"value").unwrap();
+        std::fs::remove_file(&fixture.vault).unwrap();
+        assert!(matches!(vault.put(storage, place(1), b"value"), Err(Error::Keys { .. })));
+        Vault::create(&fixture.vault).unwrap();
+        assert!(matches!(vault.put(storage, place(1), b"value"), Err(Error::WrongVault(_))));
+    });
+}
+
+#[test]
+fn a_round_removes_the_draft_that_a_killed_one_left() {
+    let fixture = Fixture::new();
+    fixture.put(0, b"value");
+    let draft = fixture.vault.with_extension("draft");
+    std::fs::copy(&fixture.vault, &draft).unwrap();
+    fixture.rotate(Method::Reencrypt);
+    assert!(!draft.exists());
 }
 
 /// The child of the next test: a round that is killed just before its nth call to the store.

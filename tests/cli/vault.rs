@@ -40,6 +40,9 @@ fn a_plain_store_is_encrypted_in_place_and_keeps_no_tag_or_commitment() {
     };
     assert_eq!(is_on_disk("r1"), store == "store");
     drop(plain);
+    if store == "store" {
+        sandbox.ok("backup --store store copy");
+    }
 
     sandbox.ok("vault init v");
     sandbox.fails("vault init v", 1, &["never overwritten"]);
@@ -57,6 +60,9 @@ fn a_plain_store_is_encrypted_in_place_and_keeps_no_tag_or_commitment() {
     let keys = &sandbox.json(&status)["keys"];
     assert!(keys[0]["state"] == "current" && keys[1].is_null(), "{keys}");
 
+    if store == "store" {
+        sandbox.fails("vault rotate --vault v --store copy", 1, &["is a backup"]);
+    }
     sandbox.ok("vault init other");
     let aggregate = format!("aggregate --task t --store {store}");
     sandbox.fails(&aggregate, 1, &["of epoch", "is encrypted; pass --vault"]);

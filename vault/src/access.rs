@@ -56,6 +56,11 @@ impl Vault {
         if !current.is_plain() {
             return Ok(current);
         }
+        let held = self.roots.list()?;
+        if !held.contains(&current) && held.iter().any(|&key| current.precedes(key)) {
+            // Unless a whole round has just gone by.
+            return Some(self.check(storage)?).filter(|key| !key.is_plain()).ok_or(Error::PlainAgain);
+        }
         // Values in the clear are believed only while the vault has this key, which a round destroys.
         self.roots.create(current)?;
         self.begin_round(storage, current)
@@ -67,11 +72,14 @@ impl Vault {
         let mut known = *last_used();
         loop {
             let key = known.take().map_or_else(|| self.adopt(storage), Ok)?;
-            if let Some(envelope) = self.seal(key, place, value)?
-                && storage.put(place, &envelope)?
-            {
-                *last_used() = Some(key);
-                return Ok(());
+            match self.seal(key, place, value)? {
+                Some(envelope) if storage.put(place, &envelope)? => {
+                    *last_used() = Some(key);
+                    return Ok(());
+                }
+                // No round is to blame, so another try would end the same way.
+                None if storage.current()? == key => return Err(Error::WrongVault(key)),
+                _ => {}
             }
         }
     }

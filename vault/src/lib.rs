@@ -49,6 +49,12 @@ pub enum Error {
         "it is written under {0}, which this vault does not have; give its own vault, as that is now"
     )]
     WrongVault(KeyId),
+    /// The store says that it is plain, though the vault has encrypted it.
+    #[error(
+        "it says that it is plain, but this vault has already encrypted it, so it is an old copy or has been changed; \
+         give a copy a vault of its own"
+    )]
+    PlainAgain,
     /// The vault lacks the key of a value.
     #[error(
         "{0} needs {1}, which this vault does not have; give the store's own vault, from the same time as the store"

@@ -36,6 +36,8 @@ pub struct Round {
     pub bytes: u64,
     /// Whether the older root keys have been destroyed.
     pub finished: bool,
+    /// Whether a reader kept replaced values from being removed from the disk.
+    pub left_traces: bool,
 }
 
 enum Change {
@@ -48,6 +50,7 @@ impl Vault {
     /// Does one round, or finishes one that was cut short. A plain store is adopted first.
     ///
     /// `go_on` is called after each step. It may sleep, to limit the rate, or stop the round.
+    /// If a value cannot be read, the others are moved, no key is destroyed, and the error names it.
     pub fn rotate(
         &self,
         storage: &mut dyn Storage,
@@ -58,11 +61,12 @@ impl Vault {
         let resumed = self.roots.list()?.iter().any(|key| key.precedes(current) && !key.is_plain());
         let key = if resumed { current } else { self.begin_round(storage, current)? };
         let (mut round, mut after) =
-            (Round { key, resumed, updated: 0, bytes: 0, finished: false }, None);
+            (Round { key, resumed, updated: 0, bytes: 0, finished: false, left_traces: false }, None);
+        let mut damage = None;
         loop {
             let mut heads = storage.older(key, after, STEP_RECORDS)?;
             // Only a search from the start shows that nothing needs the old keys. No write can add to it.
-            if heads.is_empty() && after.take().is_none() {
+            if heads.is_empty() && damage.take().map_or(Ok(after.take().is_none()), Err)? {
                 break;
             }
             let mut bytes = 0;
@@ -70,15 +74,15 @@ impl Vault {
                 bytes += head.len;
                 bytes - head.len < STEP_BYTES
             });
-            self.step(storage, method, &heads, &mut round)?;
+            self.step(storage, method, &heads, &mut round, &mut damage)?;
             after = heads.last().map(|head| head.place);
             if !go_on(&round) {
                 return Ok(round);
             }
         }
-        storage.scrub()?;
+        let left_traces = !storage.scrub()?;
         self.roots.destroy_before(key)?;
-        Ok(Round { finished: true, ..round })
+        Ok(Round { finished: true, left_traces, ..round })
     }
 
     /// The key is durable before the store names it. Gives the store's key, which is another
@@ -106,16 +110,20 @@ impl Vault {
         method: Method,
         heads: &[Head],
         round: &mut Round,
+        damage: &mut Option<Error>,
     ) -> Result<(), Error> {
         // Not the round's own key: another process may have begun a later round.
         let (key, mut changes) = (self.check(storage)?, Vec::new());
         for head in heads {
-            let Some(mut change) = self.prepare(storage, method, key, head)? else { continue };
-            if method != Method::NestedLocked {
-                let Some(envelope) = apply(storage, head.place, change)? else { continue };
-                change = Change::Whole(envelope);
+            let change = self.prepare(storage, method, key, head).and_then(|change| match change {
+                Some(change) if method != Method::NestedLocked => Ok(apply(storage, head.place, change)?.map(Change::Whole)),
+                change => Ok(change),
+            });
+            match change {
+                Ok(change) => changes.extend(change.map(|change| (head, change))),
+                Err(error @ Error::Keys { .. }) => return Err(error),
+                Err(error) => _ = damage.get_or_insert(error),
             }
-            changes.push((head, change));
         }
         storage.together(&mut |storage| {
             for (head, change) in changes.drain(..) {

@@ -76,8 +76,8 @@ pub trait Storage {
         work: &mut dyn FnMut(&mut dyn Storage) -> Result<(), Error>,
     ) -> Result<(), Error>;
 
-    /// Removes what it can of replaced records from the disk.
-    fn scrub(&mut self) -> Result<(), Error>;
+    /// Removes what it can of replaced records from the disk. False if a reader was in the way.
+    fn scrub(&mut self) -> Result<bool, Error>;
 }
 
 impl fmt::Display for Place {

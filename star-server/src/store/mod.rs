@@ -241,6 +241,11 @@ impl Store {
         self.run(|backend| backend.back_up(empty_file))
     }
 
+    /// Whether [`Self::back_up`] made it, and no collector has run on it since.
+    pub fn is_backup(&mut self) -> Result<bool, StoreError> {
+        self.run(|backend| sql(backend)?.is_backup())
+    }
+
     /// Opens batches with the vault's keys, and encrypts new ones. A collector on a plain store then
     /// makes it refuse every collector that has no vault.
     pub fn with_vault(mut self, vault: vault::Vault) -> Result<Self, StoreError> {

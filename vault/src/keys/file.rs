@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::SystemTime;
 
-use atomic_write_file::AtomicWriteFile;
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
 use zeroize::{Zeroize, Zeroizing};
@@ -18,6 +18,7 @@ pub(super) struct KeyFile {
     path: PathBuf,
     /// The file as it was last read. GCM-SIV, since a busy store could outrun GCM's random nonces.
     known: RwLock<HashMap<KeyId, Arc<LessSafeKey>>>,
+    seen: Mutex<Option<(SystemTime, u64)>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -48,7 +49,20 @@ impl KeyFile {
         Ok(Self {
             path: path.canonicalize().map_err(|error| failure(path, error))?,
             known: RwLock::default(),
+ seen: Mutex::default(),
         })
+    }
+
+    /// A writer must notice that the file was removed or replaced, or it would go on under a key that
+    /// is only in its memory.
+    fn refresh(&self) -> Result<(), Error> {
+        let now = self.path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok();
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        if now.is_none() || now != *seen {
+            self.reload()?;
+            *seen = now;
+        }
+        Ok(())
     }
 
     fn cipher(&self, key: KeyId) -> Result<Option<Arc<LessSafeKey>>, Error> {
@@ -75,19 +89,37 @@ impl KeyFile {
         let unwritable = |error| {
             failure(&self.path, format!("{error}; rotation must be able to write in its folder"))
         };
-        let lock =
-            File::options().append(true).create(true).open(self.path.with_added_extension("lock"));
+        // Read-only if it is there, since another user may have made it.
+        let lock = self.path.with_added_extension("lock");
+        let lock = File::open(&lock).or_else(|_| File::options().append(true).create(true).open(&lock));
         let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(unwritable)?;
         let mut contents = Contents::read(&self.path)?;
         change(&mut contents.keys);
-        let (text, mut options) = (contents.text(&self.path)?, AtomicWriteFile::options());
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let written = options
-            .open(&self.path)
-            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
-        written.map_err(unwritable).and_then(|()| self.reload().map(drop))
+        replace(&self.path, contents.text(&self.path)?.as_bytes()).map_err(unwritable)?;
+        self.reload().map(drop)
     }
+}
+
+/// The draft has one name, so that the keys which a killed process left in it go with the next change.
+fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let (draft, old, mut options) = (path.with_added_extension("draft"), path.metadata()?, File::options());
+    let _ = std::fs::remove_file(&draft);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create_new(true).open(&draft)?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        // Root must not take the file from its owner. Anyone else may be unable to give it back.
+        let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+    }
+    file.set_permissions(old.permissions())?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    std::fs::rename(draft, path)?;
+    #[cfg(unix)]
+    path.parent().map(|folder| File::open(folder)?.sync_all()).transpose()?;
+    Ok(())
 }
 
 impl RootKeys for KeyFile {
@@ -108,6 +140,7 @@ impl RootKeys for KeyFile {
     }
 
     fn wrap(&self, key: KeyId, bound: &[u8], secret: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.refresh()?;
         let Some(cipher) = self.cipher(key)? else { return Ok(None) };
         let (nonce, mut sealed) = (*crate::random::<NONCE_LEN>(), secret.to_vec());
         let mac = cipher.seal_in_place_separate_tag(

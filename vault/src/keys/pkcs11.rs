@@ -18,6 +18,7 @@ use crate::{Error, KeyId};
 
 /// Every key of ours has this label. Its id is the store's, and then its number.
 const LABEL: &[u8] = b"star-vault-v1";
+const DESTROY_TRIES: usize = 256;
 
 pub(super) struct Token {
     path: PathBuf,
@@ -144,10 +145,11 @@ impl RootKeys for Token {
 
     fn destroy_before(&self, key: KeyId) -> Result<(), Error> {
         // The newest last, so that a round that is cut short here still shows as unfinished.
-        while let Some(old) = self.list()?.into_iter().filter(|old| old.precedes(key)).min() {
+        for _ in 0..DESTROY_TRIES {
+            let Some(old) = self.list()?.into_iter().filter(|old| old.precedes(key)).min() else { return Ok(()) };
             self.with(|link| link.using(old, Session::destroy_object)?.transpose())?;
         }
-        Ok(())
+        Err(failure(&self.path, "the HSM still lists keys that it was told to destroy; rotate again"))
     }
 
     fn wrap(&self, key: KeyId, bound: &[u8], secret: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -182,7 +184,14 @@ impl RootKeys for Token {
                 )
                 .map(Zeroizing::new)
         };
-        // HSMs disagree on the code for a wrong MAC, so any failure with the key at hand is taken for one.
-        self.with(|link| Ok(link.using(key, unwrap)?.map(Result::unwrap_or_default)))
+        // HSMs disagree on the code for a wrong MAC. Any other code is a fault of the HSM, not of the data.
+        let judge = |result| match result {
+            Err(Fault::Pkcs11(
+                RvError::EncryptedDataInvalid | RvError::EncryptedDataLenRange | RvError::SignatureInvalid | RvError::GeneralError,
+                _,
+            )) => Ok(Zeroizing::default()),
+            result => result,
+        };
+        self.with(|link| link.using(key, unwrap)?.map(judge).transpose())
     }
 }

@@ -156,7 +156,7 @@ impl Storage for Batches<'_> {
         )
     }
 
-    fn scrub(&mut self) -> Result<(), vault::Error> {
+    fn scrub(&mut self) -> Result<bool, vault::Error> {
         self.database.scrub().map_err(failed)
     }
 }

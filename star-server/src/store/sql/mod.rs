@@ -67,6 +67,10 @@ impl Sql {
         Ok(Batches { store: self.id, database: self.connection.get()? })
     }
 
+    pub(super) fn is_backup(&mut self) -> Result<bool, Failure> {
+        Ok(!self.database()?.query("SELECT 1 FROM star_vault WHERE is_backup = 1", &[])?.is_empty())
+    }
+
     pub(super) fn batches_by_key(&mut self) -> Result<Vec<(KeyId, u64)>, Failure> {
         let rows = self.database()?.query(
             "SELECT root_key, count(*) FROM star_batches GROUP BY root_key ORDER BY root_key",
@@ -173,7 +177,9 @@ impl Backend for Sql {
     }
 
     fn back_up(&mut self, empty_file: &Path) -> Result<(), Failure> {
-        Ok(self.database()?.copy_to(empty_file)?)
+        self.database()?.copy_to(empty_file)?;
+        let mut copy = Connection::open(&Location::new(empty_file), &schema::SCHEMA, false)?;
+        Ok(copy.get()?.execute("UPDATE star_vault SET is_backup = 1", &[]).map(drop)?)
     }
 }
 

@@ -17,8 +17,11 @@ pub(super) const SCHEMA: Schema = Schema {
         "CREATE TABLE star_batches (
             epoch BIGINT NOT NULL, number BIGINT NOT NULL, version BIGINT NOT NULL, root_key BIGINT NOT NULL,
             checksum BIGINT NOT NULL, header BYTEA NOT NULL, records BYTEA NOT NULL, PRIMARY KEY (epoch, number))",
+        // The planner's statistics would keep samples of batches that have been encrypted or purged.
+        "ALTER TABLE star_batches ALTER header SET STATISTICS 0, ALTER records SET STATISTICS 0",
         // The key that batches must be written under, or 0 for none.
-        "CREATE TABLE star_vault (one BIGINT PRIMARY KEY, store BYTEA NOT NULL, root_key BIGINT NOT NULL)",
+        "CREATE TABLE star_vault (
+            one BIGINT PRIMARY KEY, store BYTEA NOT NULL, root_key BIGINT NOT NULL, is_backup BIGINT NOT NULL)",
     ],
 };
 
@@ -33,7 +36,7 @@ pub(super) fn check(
     if let Some(text) = &text {
         let id = super::batches::random::<16>();
         database.execute(
-            "INSERT INTO star_vault VALUES (1, $1, 0) ON CONFLICT DO NOTHING",
+            "INSERT INTO star_vault VALUES (1, $1, 0, 0) ON CONFLICT DO NOTHING",
             &[Param::Bytes(&id)],
         )?;
         database.execute("INSERT INTO star_task VALUES (1, $1) ON CONFLICT DO NOTHING", text)?;
@@ -44,6 +47,7 @@ pub(super) fn check(
     if let Some(text) = &text {
         // Settings outside the context, such as the upload window, may have been edited.
         database.execute("UPDATE star_task SET task = $1 WHERE task <> $1", text)?;
+        database.execute("UPDATE star_vault SET is_backup = 0 WHERE is_backup = 1", &[])?;
     }
     Ok(task)
 }
