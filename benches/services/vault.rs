@@ -54,6 +54,7 @@ pub fn run(folder: &Path, uploads: &Arc<Vec<Vec<u8>>>) {
     // The same batches twice, since the load repeats reports and no two runs would repeat as many.
     drop(plain);
     seconds(folder, "backup --store plain twin");
+    drop(collector("twin", ""));
     seconds(folder, "vault rotate --vault v --store twin");
     let aggregate = |flags| {
         1.0 / seconds(folder, &format!("aggregate --task t --out /dev/null --store {flags}"))

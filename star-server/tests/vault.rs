@@ -187,7 +187,11 @@ fn history(methods: &[Method], checks_versions: bool, seed: u64) -> Vec<Operatio
         }
     };
     let rotate = |method, vault: &Vault, inner: &mut dyn Storage| {
-        let hook = |call| (call == "together").then(|| pause(call)).unwrap_or_default();
+        let hook = |call| {
+            if call == "together" {
+                pause(call)
+            }
+        };
         let mut storage = Watched { inner, hook: &hook, checks_versions };
         start.wait();
         while !stop.load(SeqCst) {
@@ -230,9 +234,9 @@ fn a_read_or_a_write_that_a_whole_round_overtakes_tries_again() {
     for (overtaken, value) in [("got", b"old"), ("put", b"new")] {
         let once = std::sync::Once::new();
         let hook = |call| {
-            (call == overtaken)
-                .then(|| once.call_once(|| _ = fixture.rotate(Method::Reencrypt)))
-                .unwrap_or_default()
+            if call == overtaken {
+                once.call_once(|| _ = fixture.rotate(Method::Reencrypt));
+            }
         };
         let read = fixture.run(|vault, inner| {
             let storage = &mut Watched { inner, hook: &hook, checks_versions: true };
@@ -390,7 +394,7 @@ fn child_of_kill_test() {
 #[test]
 #[cfg(unix)]
 fn sigkill_at_each_step_of_a_round_loses_nothing() {
-    for method in 0..METHODS.len() {
+    for (index, method) in METHODS.into_iter().enumerate() {
         let (fixture, mut resumed) = (Fixture::new(), 0);
         // Two commits' worth.
         let values = [vec![1; 5], vec![2; 1 << 20], vec![3; 5]];
@@ -406,7 +410,7 @@ fn sigkill_at_each_step_of_a_round_loses_nothing() {
             let mut child = std::process::Command::new(std::env::current_exe().unwrap());
             child.env(
                 "STAR_TEST_ROUND",
-                format!("{}\n{}\n{method}\n{calls}", fixture.store, fixture.vault.display()),
+                format!("{}\n{}\n{index}\n{calls}", fixture.store, fixture.vault.display()),
             );
             let status = child
                 .args(["--ignored", "child_of_kill_test"])
@@ -417,7 +421,7 @@ fn sigkill_at_each_step_of_a_round_loses_nothing() {
                 status.code().is_none_or(|code| code == 0) && is_whole(),
                 "after {calls} calls"
             );
-            let round = fixture.rotate(METHODS[method]);
+            let round = fixture.rotate(method);
             resumed += usize::from(round.resumed);
             assert!(
                 is_whole() && Vault::open(&fixture.vault).unwrap().keys().unwrap() == [round.key]

@@ -20,24 +20,40 @@ fn median<T>(rounds: usize, run: impl Fn() -> T) -> String {
 
 pub fn against_voprf_and_singly() {
     let (master, attribute) = (MasterKey::derive(&[7; 32], 32), attribute(32));
-    let (key, theirs) = (master.key(&attribute), VoprfServer::new_from_seed(&[7; 32], b"").unwrap());
+    let (key, theirs) =
+        (master.key(&attribute), VoprfServer::new_from_seed(&[7; 32], b"").unwrap());
     let blinded = Blinded::new(&[0, 1, 2, 3, 4, 5, 6, 7].map(|n| [n]), &mut rand::rng()).unwrap();
-    let [ours, theirs] = race(1001, [
-        &mut || drop(black_box(key.evaluate(blinded.request(), &mut rand::rng()).unwrap())),
-        &mut || drop(black_box(their_answer(&theirs, blinded.request()))),
-    ]);
-    row("issue 8 tokens with a proof", ours, "voprf", theirs);
+    let [ours, theirs] = race(
+        1001,
+        [
+            &mut || drop(black_box(key.evaluate(blinded.request(), &mut rand::rng()).unwrap())),
+            &mut || drop(black_box(their_answer(&theirs, blinded.request()))),
+        ],
+    );
+    row("issue eight tokens with a proof", ours, "voprf", theirs);
 
     let (public, proof) = (master.public_key(), master.prove(&attribute));
-    let [batched, singly] = race(101, [
-        &mut || assert_eq!(public.vartime_verify(&attribute, &proof).as_ref(), Ok(key.public_key())),
-        &mut || assert_eq!(public.vartime_verify_singly(&attribute, &proof).as_ref(), Ok(key.public_key())),
-    ]);
+    let [batched, singly] = race(
+        101,
+        [
+            &mut || {
+                assert_eq!(public.vartime_verify(&attribute, &proof).as_ref(), Ok(key.public_key()))
+            },
+            &mut || {
+                assert_eq!(
+                    public.vartime_verify_singly(&attribute, &proof).as_ref(),
+                    Ok(key.public_key())
+                )
+            },
+        ],
+    );
     row("verify a 256-bit attribute's key in one batch", batched, "its proofs singly", singly);
 }
 
 pub fn reproduce() {
-    println!("| n | MasterKeyGen | PKGen | PKGen with proof | PKVerify | Master public key, bytes | Proof, bytes |\n|---|---|---|---|---|---|---|");
+    println!(
+        "| n | MasterKeyGen | PKGen | PKGen with proof | PKVerify | Master public key, bytes | Proof, bytes |\n|---|---|---|---|---|---|---|"
+    );
     for (bytes, paper) in [
         (2, [1.34, 0.23, 1.60, 3.06]),
         (4, [2.83, 0.46, 3.15, 5.91]),
@@ -45,7 +61,8 @@ pub fn reproduce() {
         (16, [11.02, 1.80, 13.38, 24.05]),
         (32, [20.99, 3.48, 25.35, 46.81]),
     ] {
-        let (master, attribute, n) = (MasterKey::derive(&[7; 32], bytes), attribute(bytes), 8 * usize::from(bytes));
+        let (master, attribute, n) =
+            (MasterKey::derive(&[7; 32], bytes), attribute(bytes), 8 * usize::from(bytes));
         let (public, proof) = (master.public_key().as_bytes(), master.prove(&attribute));
         let decoded = MasterPublicKey::from_bytes(public).unwrap();
         let ours = [
@@ -54,8 +71,16 @@ pub fn reproduce() {
             median(101, || (master.key(&attribute), master.prove(&attribute))),
             median(101, || decoded.vartime_verify(&attribute, &proof).unwrap()),
         ];
-        let times: Vec<_> = ours.iter().zip(paper).map(|(ours, paper)| format!("{ours} ({paper:.2} ms)")).collect();
-        println!("| {n} | {} | {} ({}) | {} ({}) |", times.join(" | "), public.len(), 32 * (n + 2), proof.len(), 32 + 64 * n);
+        let times: Vec<_> =
+            ours.iter().zip(paper).map(|(ours, paper)| format!("{ours} ({paper:.2} ms)")).collect();
+        println!(
+            "| {n} | {} | {} ({}) | {} ({}) |",
+            times.join(" | "),
+            public.len(),
+            32 * (n + 2),
+            proof.len(),
+            32 + 64 * n
+        );
     }
 
     let key = MasterKey::derive(&[7; 32], 8).key(&attribute(8));
@@ -64,8 +89,21 @@ pub fn reproduce() {
     let answer = evaluate(blinded.request());
     println!("\n| One token | star | The paper |\n|---|---|---|");
     println!("| blind | {} | 70 µs |", median(1001, blind));
-    println!("| evaluate without a proof | {} | 89 µs |", median(1001, || key.evaluate_input(&[7; 32])));
-    println!("| evaluate with a proof | {} | 244 µs |", median(1001, || evaluate(blinded.request())));
-    println!("| verify and unblind | {} | 364 + 117 µs |", median(1001, || blinded.finalize(key.public_key(), &answer).unwrap()));
-    println!("| request, answer | {}, {} bytes | 32, 64 bytes |", blinded.request().len(), answer.len());
+    println!(
+        "| evaluate without a proof | {} | 89 µs |",
+        median(1001, || key.evaluate_input(&[7; 32]))
+    );
+    println!(
+        "| evaluate with a proof | {} | 244 µs |",
+        median(1001, || evaluate(blinded.request()))
+    );
+    println!(
+        "| verify and unblind | {} | 364 + 117 µs |",
+        median(1001, || blinded.finalize(key.public_key(), &answer).unwrap())
+    );
+    println!(
+        "| request, answer | {}, {} bytes | 32, 64 bytes |",
+        blinded.request().len(),
+        answer.len()
+    );
 }

@@ -221,8 +221,8 @@ impl Host for StarHost {
 
     async fn replace(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<bool> {
         let old = old.unwrap_or_default();
-        // SAFETY: the application vouched for the callback, and the arguments outlive the call.
         let replace = |reply| {
+            // SAFETY: the application vouched for the callback, and the arguments outlive the call.
             Some(unsafe {
                 self.replace?(self.context, old.as_ptr(), old.len(), new.as_ptr(), new.len(), reply)
             })
@@ -232,8 +232,8 @@ impl Host for StarHost {
 
     async fn login(&self, url: &str) -> Result<String, String> {
         let url = c_text(url)?;
-        // SAFETY: the application vouched for the callback, and the arguments outlive the call.
         let login = answer(LARGEST_ANSWER, |reply| {
+            // SAFETY: the application vouched for the callback, and the arguments outlive the call.
             Some(unsafe { self.login?(self.context, url.as_ptr(), reply) })
         })?;
         Ok(String::from_utf8_lossy(&login.body).into())

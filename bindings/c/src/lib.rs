@@ -183,8 +183,8 @@ pub unsafe extern "C" fn star_client_set_enabled(
     client: *const StarClient,
     enabled: bool,
 ) -> StarStatus {
-    // SAFETY: the caller vouches for the pointer if it is not null.
     guard(|| {
+        // SAFETY: the caller vouches for the pointer if it is not null.
         Ok(pollster::block_on(unsafe { get(client, "client")? }.0.set_enabled(enabled))
             .map(drop)?)
     })

@@ -38,7 +38,7 @@ pub(super) enum Found {
 /// Adds the groups as one run.
 pub(super) fn spill(groups: Groups, runs: &Runs) -> Result<()> {
     let (shape, mut sorted) = (groups.shape, Vec::from_iter(groups.map));
-    sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    sorted.sort_unstable_by_key(|group| group.0);
     let len = |group: &Group| HEADER_LEN + group.commitment.len() + group.len * shape.record_len;
     let merge = |extents: &[Extent], out: &mut Writer| {
         let mut spilled = Spilled::new(&runs.budget, shape, extents)?;
