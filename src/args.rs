@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use star_client::Transport;
+use star_client::host::Device;
 use star_protocol::{CurveName, Epoch, EpochLength, Scheme, Task, TaskSpec, Threshold};
 use star_server::{Location, Store, StoreError};
 use star_simulator::{Corruption, Kind};
@@ -182,9 +183,36 @@ pub struct LoginFile {
     /// For a task with tokens: a file that holds this device's JWT
     #[arg(long, value_name = "FILE", env = "STAR_LOGIN_FILE")]
     login_file: Option<PathBuf>,
+    /// In place of a JWT: log in deniably with this key, from `star keygen --for device`
+    #[arg(long, value_name = "FILE", env = "STAR_DEVICE_KEY", requires_all = ["user", "device"], conflicts_with = "login_file")]
+    device_key: Option<PathBuf>,
+    /// The username that the key is enrolled under
+    #[arg(long, value_name = "NAME", env = "STAR_USER", requires = "device_key")]
+    user: Option<String>,
+    /// The device's name there
+    #[arg(long, value_name = "NAME", env = "STAR_DEVICE", requires = "device_key")]
+    device: Option<String>,
+    /// Log in with one message and a prekey (XZDH), and not with three flows (DAKEZ)
+    #[arg(long, requires = "device_key")]
+    prekey: bool,
 }
 
 impl LoginFile {
+    pub fn device(&self) -> anyhow::Result<Option<Device>> {
+        let (Some(path), Some(user), Some(name)) = (&self.device_key, &self.user, &self.device)
+        else {
+            return Ok(None);
+        };
+        let key = star_service::KeyFile::load(
+            path,
+            &[crate::directory::DEVICE],
+            "star keygen --for device",
+        )?;
+        let device = Device::new(user, name, key.seed())
+            .map_err(|_| usage("--user and --device must have 1 to 128 bytes"))?;
+        Ok(Some(if self.prekey { device.with_prekeys() } else { device }))
+    }
+
     pub fn read(&self) -> Result<String, String> {
         let path = self.login_file.as_ref().ok_or("pass --login-file")?;
         let text = crate::files::read_small(path)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use star_client::host::Device;
 use star_client::{Error, Transport};
 use star_protocol::token::{IssuerPin, Purpose, Token, VerifiedKey};
 use star_protocol::{Epoch, IssuerSpec};
@@ -21,15 +22,17 @@ pub enum Tokens {
 pub struct Devices {
     transport: Transport,
     login: TrialLogin,
+    /// These log in first, deniably.
+    enrolled: Mutex<Vec<Device>>,
     /// It starts at random, so that runs do not use up each other's quotas.
     next: AtomicU64,
     keys: tokio::sync::Mutex<HashMap<(IssuerPin, Epoch), VerifiedKey>>,
 }
 
 impl Tokens {
-    pub fn devices(transport: Transport, login: TrialLogin) -> Self {
-        let next = rand::random::<u64>().into();
-        Self::Devices(Devices { transport, login, next, keys: Default::default() }.into())
+    pub fn devices(transport: Transport, login: TrialLogin, enrolled: Vec<Device>) -> Self {
+        let (next, enrolled) = (rand::random::<u64>().into(), enrolled.into());
+        Self::Devices(Devices { transport, login, enrolled, next, keys: Default::default() }.into())
     }
 
     pub async fn take(
@@ -68,6 +71,11 @@ impl Devices {
             self.login.sign(&format!("simulated-{}", self.next.fetch_add(1, Relaxed))),
             rand::random(),
         );
+        let enrolled = self.enrolled.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        if let Some(device) = enrolled {
+            return patiently(|| self.transport.tokens_for_device(issuer, &key, &device, &seed, 1))
+                .await;
+        }
         patiently(|| self.transport.tokens(issuer, &key, &login, &seed, 1)).await
     }
 }

@@ -38,6 +38,11 @@ impl TaskPath {
         task_file(&self.task)
     }
 
+    /// What was given, where it names a task in a key directory.
+    pub fn name(&self) -> String {
+        self.task.to_string_lossy().into()
+    }
+
     pub fn load(&self) -> Result<Task> {
         load_task(&self.task)
     }

@@ -6,9 +6,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+mod accounts;
 mod args;
 mod commands;
 mod devices;
+mod directory;
 mod files;
 mod input;
 mod memory;
@@ -68,6 +70,9 @@ enum Command {
     /// Encrypt a store, and rotate its keys
     #[command(subcommand)]
     Vault(commands::vault::Action),
+    /// Publish tasks and devices' keys where everyone sees the same ones
+    #[command(subcommand)]
+    Directory(commands::directory::Action),
     /// Compare curves, schemes and thresholds on this machine
     Bench(bench::Args),
     /// Print a completion script for a shell
@@ -90,6 +95,7 @@ fn main() -> ExitCode {
         Command::Worker(args) => worker::run(args),
         Command::Login(args) => login::run(args),
         Command::Vault(action) => commands::vault::run(action),
+        Command::Directory(action) => commands::directory::run(action),
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),
         Command::Backup(args) => backup::run(args),

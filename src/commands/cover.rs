@@ -144,13 +144,19 @@ async fn stock(
     epoch: Epoch,
     count: usize,
 ) -> Result<Tokens> {
-    let login =
-        login.read().map_err(|problem| usage(format!("the task needs tokens: {problem}")))?;
+    let device = login.device()?;
+    let jwt = if device.is_some() { Ok(String::new()) } else { login.read() };
+    let jwt = jwt.map_err(|problem| usage(format!("the task needs tokens: {problem}")))?;
     let (key, mut tokens) =
         (patiently(|| transport.token_key(Purpose::Report, issuer, epoch)).await?, Vec::new());
     while tokens.len() < count {
         let (seed, count) = (rand::random(), MAX_BATCH.min(count - tokens.len()));
-        let fetched = patiently(|| transport.tokens(issuer, &key, &login, &seed, count)).await;
+        let fetched = match &device {
+            Some(device) => {
+                patiently(|| transport.tokens_for_device(issuer, &key, device, &seed, count)).await
+            }
+            None => patiently(|| transport.tokens(issuer, &key, &jwt, &seed, count)).await,
+        };
         tokens.extend(
             fetched.context("cover runs once an epoch, as the token server's --cover-device")?,
         );

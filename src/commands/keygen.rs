@@ -7,11 +7,11 @@ use star_protocol::pin::Pin;
 use star_protocol::token::Form;
 use star_protocol::{Epoch, EpochLength};
 use star_server::GatewayKey;
-use star_service::rfc3339;
+use star_service::{KeyFile, rfc3339};
 use token_server::TrialLogin;
 
 use crate::args::{self, usage};
-use crate::{files, terminal};
+use crate::{directory, files, terminal};
 
 pub const DEFAULT_EPOCHS: u32 = 4096;
 
@@ -47,6 +47,10 @@ enum Kind {
     Gateway,
     /// A stand-in for a login provider
     TrialLogin,
+    /// A device's key for deniable logins
+    Device,
+    /// An auditor of a key directory
+    Auditor,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -64,7 +68,10 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Tokens => {
             let key = token_server::Key::generate(args.form.unwrap_or(Form::Hashed));
             key.create(&args.file)?;
-            wrote("This is its pin, for `star init --token-server` or `--randomness-tokens`:");
+            wrote(&format!("For deniable logins, the task's `login_key` is {}.", key.login_key()));
+            terminal::say(
+                "This is its pin, for `star init --token-server` or `--randomness-tokens`:",
+            );
             files::print(key.issuer().pin())
         }
         Kind::Gateway => {
@@ -72,6 +79,18 @@ pub fn run(args: Args) -> Result<()> {
             key.create(&args.file)?;
             wrote("This is the task's `gateway_key`:");
             files::print(key.config())
+        }
+        Kind::Device => {
+            let key = KeyFile::generate(directory::DEVICE);
+            key.create(&args.file)?;
+            wrote("This is its public key, for `star directory enrol`:");
+            files::print(star_protocol::login::Secret::derive(key.seed()).public_key())
+        }
+        Kind::Auditor => {
+            let key = KeyFile::generate(directory::AUDITOR);
+            key.create(&args.file)?;
+            wrote("This is its public key, for `star directory init --auditor`:");
+            files::print(key_directory::SigningKey::from_seed(key.seed()).public_key())
         }
         Kind::TrialLogin => {
             TrialLogin::generate().create(&args.file)?;

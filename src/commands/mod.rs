@@ -5,6 +5,7 @@ pub mod backup;
 pub mod bench;
 pub mod cover;
 pub mod demo;
+pub mod directory;
 pub mod init;
 pub mod inspect;
 pub mod keygen;

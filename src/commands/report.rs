@@ -1,22 +1,29 @@
 use std::io::{IsTerminal, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
-use star_client::{Flushed, Outcome, blocking};
+use key_directory::Known;
+use star_client::{Error, Flushed, Outcome, blocking};
 use star_protocol::{Measurement, Task};
 use star_service::rfc3339;
 
 use crate::args::{LoginFile, Trust, usage};
+use crate::directory;
 use crate::files::TaskPath;
 use crate::terminal::{self, counted};
 
 const LARGEST_INPUT: u64 = 1 << 20;
+/// In the outbox: what a key directory last proved.
+const REMEMBERED: &str = "directory.json";
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     task: TaskPath,
+    /// Take --task as a name, and fetch the task from the key directory with this public file
+    #[arg(long, value_name = "FILE")]
+    directory: Option<PathBuf>,
     /// The folder where this client's reports wait
     #[arg(long, value_name = "PATH", env = "STAR_OUTBOX")]
     outbox: PathBuf,
@@ -46,8 +53,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let task = args.task.load()?;
-    let client = star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+    if args.directory.is_some() && is_off_without_a_task(&args)? {
+        terminal::say("Reporting is off. --on switches it on.");
+        return Ok(());
+    }
+    let task =
+        args.directory.as_ref().map_or_else(|| args.task.load(), |path| published(&args, path))?;
+    let mut client =
+        star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+    if let Some(device) = args.login.device()? {
+        client = client.with_device(device);
+    }
     let login = args.login.clone();
     let client = blocking::Client::from(client).with_login(move |_| login.read());
     if args.on || args.off {
@@ -89,9 +105,61 @@ pub fn run(args: Args) -> Result<()> {
     flushed.failure = flushed
         .failure
         .or(earlier.failure)
-        .filter(|error| sealed.is_ok() || !matches!(error, star_client::Error::Login(_)));
+        .filter(|error| sealed.is_ok() || !matches!(error, Error::Login(_)));
     describe(flushed);
     sealed
+}
+
+/// An outbox is made for a task, so until one has been fetched a file stands for its switch.
+fn is_off_without_a_task(args: &Args) -> Result<bool> {
+    let switch = args.outbox.join("off");
+    let switched = if args.off && !args.outbox.join(REMEMBERED).exists() {
+        std::fs::create_dir_all(&args.outbox).and_then(|()| std::fs::write(&switch, ""))
+    } else if args.on && switch.exists() {
+        std::fs::remove_file(&switch)
+    } else {
+        Ok(())
+    };
+    switched
+        .and_then(|()| switch.try_exists())
+        .with_context(|| format!("cannot use {}", switch.display()))
+}
+
+/// The task's latest version. While the directory is down, or reporting is off, the last one fetched.
+fn published(args: &Args, path: &Path) -> Result<Task> {
+    let (name, file) = (args.task.name(), args.outbox.join(REMEMBERED));
+    let subject = format!("task {name} of {}", directory::load(path)?.key);
+    let (directory, runtime) =
+        (directory::connect(path, &args.trust)?, tokio::runtime::Runtime::new()?);
+    let mut known: Known = directory::recall(&file, &subject)?;
+    let earlier = directory.remembered_task(&name, &known).ok();
+    if let Some(task) = &earlier {
+        let client =
+            star_client::Client::with_transport(args.trust.transport(task)?, &args.outbox)?;
+        if args.on || args.off || !runtime.block_on(client.is_enabled())? {
+            return Ok(task.clone());
+        }
+    }
+    match (runtime.block_on(directory.task(&name, &mut known, SystemTime::now())), earlier) {
+        (
+            Err(
+                error @ (Error::Http(_)
+                | Error::Directory { cause: key_directory::Error::Stale(_), .. }),
+            ),
+            Some(task),
+        ) => {
+            terminal::warn(format_args!("{error}; going on with the task as it was last fetched"));
+            Ok(task)
+        }
+        (task, _) => {
+            let task = task?;
+            // This refuses a folder that is another task's.
+            star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+            std::fs::create_dir_all(&args.outbox)
+                .with_context(|| format!("cannot make {}", args.outbox.display()))?;
+            directory::remember(&file, &subject, &known).map(|()| task)
+        }
+    }
 }
 
 /// All of them are checked before any is sealed.

@@ -143,7 +143,9 @@ fn tokens(args: &Args, task: &Task) -> Result<Option<Arc<Tokens>>> {
         .trial_login
         .as_ref()
         .ok_or_else(|| usage("the task's servers want tokens; pass --trial-login"))?;
-    Ok(Some(Tokens::devices(args.trust.transport(task)?, TrialLogin::load(path)?).into()))
+    Ok(Some(
+        Tokens::devices(args.trust.transport(task)?, TrialLogin::load(path)?, Vec::new()).into(),
+    ))
 }
 
 fn randomness(

@@ -133,8 +133,10 @@ fn init(args: &InitArgs) -> Result<()> {
 fn rotate(args: &RotateArgs) -> Result<()> {
     let (vault, mut store) = (Vault::open(&args.vault)?, Store::open(&args.store, None)?);
     if store.is_backup()? {
-        bail!("that store is a backup, and a round would destroy keys that its original needs; \
-            if it has replaced the original, start a collector on it first");
+        bail!(
+            "that store is a backup, and a round would destroy keys that its original needs; \
+            if it has replaced the original, start a collector on it first"
+        );
     }
     let rate = args.rate.or(args.continuous.then_some(CONTINUOUS_RATE));
     for rounds_before in 0u64.. {
@@ -152,7 +154,8 @@ fn rotate(args: &RotateArgs) -> Result<()> {
             true
         };
         let round = store.with_batches(|batches| vault.rotate(batches, args.method, &mut pace));
-        let (resumed, left_traces) = round.as_ref().map_or((false, false), |round| (round.resumed, round.left_traces));
+        let (resumed, left_traces) =
+            round.as_ref().map_or((false, false), |round| (round.resumed, round.left_traces));
         match round {
             Ok(Round { key, updated, bytes, .. }) => terminal::say(format_args!(
                 "{} {} ({}) to {key} in {:.2} s, and destroyed the older keys.",
@@ -174,7 +177,9 @@ fn rotate(args: &RotateArgs) -> Result<()> {
         }
         if !args.continuous {
             if left_traces {
-                terminal::warn(format_args!("a reader kept the store's log from being emptied, so it still holds old batches; rotate again later"));
+                terminal::warn(format_args!(
+                    "a reader kept the store's log from being emptied, so it still holds old batches; rotate again later"
+                ));
             }
             break;
         }

@@ -44,6 +44,19 @@ pub enum Error {
         /// What was wrong.
         cause: voprf::Error,
     },
+    /// A key directory's answer is not believed.
+    #[cfg(feature = "directory")]
+    #[error("the directory {url}: {cause}")]
+    Directory {
+        /// The directory.
+        url: String,
+        /// What was wrong.
+        cause: key_directory::Error,
+    },
+    /// A key directory has no such task, or one that this client does not take.
+    #[cfg(feature = "directory")]
+    #[error("{0}")]
+    TaskRefused(String),
     /// The application gave no login for a token server.
     #[error("the task needs tokens, but there is no login: {0}")]
     Login(String),

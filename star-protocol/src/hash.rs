@@ -25,6 +25,17 @@ pub(crate) const TOKEN_NONCE: &str = "star/v1/token-nonce";
 pub(crate) const TOKEN_BLIND: &str = "star/v1/token-blind";
 pub(crate) const TOKEN_INPUT: &str = "star/v1/token-input";
 pub(crate) const TOKEN_MAC_KEY: &str = "star/v1/token-mac-key";
+pub(crate) const LOGIN_KEY: &str = "star/v1/login-key";
+pub(crate) const LOGIN_RING: &str = "star/v1/login-ring";
+pub(crate) const LOGIN_REQUEST: &str = "star/v1/login-request";
+pub(crate) const LOGIN_ANSWER: &str = "star/v1/login-answer";
+pub(crate) const DAKEZ_SERVER: &str = "star/v1/dakez-server";
+pub(crate) const DAKEZ_DEVICE: &str = "star/v1/dakez-device";
+pub(crate) const DAKEZ_KEY: &str = "star/v1/dakez-key";
+pub(crate) const XZDH_PREKEY: &str = "star/v1/xzdh-prekey";
+pub(crate) const XZDH_DEVICE: &str = "star/v1/xzdh-device";
+pub(crate) const XZDH_MAC_KEY: &str = "star/v1/xzdh-mac-key";
+pub(crate) const XZDH_KEY: &str = "star/v1/xzdh-key";
 
 /// Hashes the label and then each part, each after its length in four bytes.
 pub(crate) fn framed<D: Digest>(label: &str, parts: &[&[u8]]) -> Output<D> {

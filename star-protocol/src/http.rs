@@ -100,6 +100,7 @@ refusals! {
     MethodNotAllowed = 405, "method-not-allowed", "The route does not take this method";
     Timeout = 408, "timeout", "The request took too long to arrive";
     EpochNotStarted = 409, "epoch-not-started", "The epoch has not started";
+    Conflict = 409, "conflict", "The directory cannot take this";
     EpochErased = 410, "epoch-erased", "The key of the epoch has been erased";
     EpochSealed = 410, "epoch-sealed", "The epoch no longer takes reports";
     TooLarge = 413, "too-large", "The request is too large";
@@ -110,5 +111,7 @@ refusals! {
     Overloaded = 503, "overloaded", "The server is too busy";
     NoTokens = 503, "no-tokens", "The server has issued all of its tokens for the epoch";
     NoKey = 503, "no-key", "The server has no key for the current epoch";
+    Unaudited = 503, "unaudited", "No epoch has every auditor's signature yet";
+    NoDirectory = 503, "no-directory", "The key directory gave no answer that can be believed";
     Storage = 503, "storage", "The store has failed";
 }

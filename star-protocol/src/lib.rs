@@ -38,6 +38,7 @@ mod epoch;
 mod hash;
 pub mod http;
 pub mod keys;
+pub mod login;
 mod measurement;
 pub mod pin;
 pub mod privacy;

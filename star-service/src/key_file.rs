@@ -37,7 +37,12 @@ struct Fields {
 impl KeyFile {
     /// A fresh random key.
     pub fn generate(kind: &str) -> Self {
-        Self { kind: kind.into(), seed: Zeroizing::new(rand::random()) }
+        Self::new(kind, rand::random())
+    }
+
+    /// A key that was derived elsewhere.
+    pub fn new(kind: &str, seed: [u8; 32]) -> Self {
+        Self { kind: kind.into(), seed: seed.into() }
     }
 
     /// Reads a key of one of these kinds. `maker` is the command that writes one.

@@ -3,6 +3,7 @@
 mod analysis;
 mod commands;
 mod deployment;
+mod directory;
 mod input;
 #[cfg(feature = "kafka")]
 mod kafka;

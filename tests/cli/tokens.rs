@@ -492,7 +492,7 @@ fn the_demo_is_exact_with_every_part() {
     sandbox.write("in.csv", "a,b,n\nx,1,30\nx,2,4\ny,1,12\nz,1,3\n");
     let demo = "demo in.csv --layers a,b --count-column n --threshold 5 --corrupt share=0.2 --corrupt replay=0.2 --corrupt commitment=0.1 --seed 1";
     let (plain, full) =
-        (sandbox.json(demo), sandbox.json(&format!("{demo} --with tokens,relay,vault")));
+        (sandbox.json(demo), sandbox.json(&format!("{demo} --with tokens,relay,vault,directory")));
     assert_eq!(rows(&full), ["x=34", "x/1=30", "y=12", "y/1=12"]);
     assert_eq!(full["ledger"][0]["received"], plain["ledger"][0]["received"]);
 }

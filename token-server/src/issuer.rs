@@ -15,16 +15,18 @@ use star_database::{Connection, Location};
 use star_protocol::http::{Refusal, TOKEN_KEY, TOKEN_REQUEST, TOKEN_RESPONSE};
 use star_protocol::token::{Purpose, TokenKey};
 use star_protocol::voprf::{self, ELEMENT_LEN, MAX_BATCH};
-use star_protocol::{Epoch, Task};
+use star_protocol::{Epoch, IssuerSpec, Task, login};
 use star_service::{BodyReader, Clock, Problem, Registry, Server, Workers};
 
 use crate::books::{self, Books};
+use crate::deniable::{self, Handshakes};
 use crate::key::Cache;
 use crate::quota::{self, Claim, Verdict};
-use crate::{Error, Key, Login};
+use crate::{Accounts, Error, Key, Login};
 
 /// Work is counted in evaluated elements.
 const LOGIN_COST: u32 = 2;
+const HANDSHAKE_COST: u32 = 4;
 const PROOF_COST: u32 = 3;
 const ANNOUNCEMENT_COST: u32 = 128;
 const QUEUE_PER_THREAD: u32 = 4 * MAX_BATCH as u32;
@@ -37,7 +39,8 @@ pub struct Issuer {
     task: Task,
     purpose: Purpose,
     key: Key,
-    login: Login,
+    login: Option<Login>,
+    accounts: Option<Arc<dyn Accounts>>,
     clock: Clock,
     books: Books,
     /// The device that runs `star cover`. Its quota is the most reports that cover can need.
@@ -49,6 +52,8 @@ pub struct Issuer {
 struct Service {
     issuer: Issuer,
     bodies: BodyReader,
+    flows: BodyReader,
+    handshakes: Handshakes,
     workers: Workers,
     keys: Cache<TokenKey>,
     announcements: Cache<Bytes>,
@@ -58,11 +63,11 @@ struct Service {
 
 impl Issuer {
     /// The task's pin for the key decides what its tokens buy. Replicas share the store, which is
-    /// created if need be.
+    /// created if need be. `login` checks JWTs; without it, none is accepted.
     pub fn open(
         task: &Task,
         key: Key,
-        login: Login,
+        login: impl Into<Option<Login>>,
         store: &Location,
         clock: Clock,
     ) -> Result<Self, Error> {
@@ -87,12 +92,26 @@ impl Issuer {
             task: task.clone(),
             purpose,
             key,
-            login,
+            login: login.into(),
+            accounts: None,
             clock,
             books,
             cover_device: None,
             most_tokens: None,
         })
+    }
+
+    /// Takes deniable logins from the devices of these accounts. A device that also has a JWT gets a
+    /// quota for each.
+    pub fn with_accounts(self, accounts: Arc<dyn Accounts>) -> Result<Self, Error> {
+        let key = self.key.login_key();
+        let is_ours = |issuer: &IssuerSpec| {
+            issuer.pin == self.key.issuer().pin() && issuer.login_key == Some(key)
+        };
+        if !self.task.spec().issuers().any(|(_, issuer)| is_ours(issuer)) {
+            return Err(Error::NoLoginKey(key.to_string()));
+        }
+        Ok(Self { accounts: Some(accounts), ..self })
     }
 
     /// Serves until `stop` finishes.
@@ -101,6 +120,12 @@ impl Issuer {
         let (mut registry, issued) = (Registry::default(), Counter::default());
         registry.register("star_tokens_issued", "Tokens issued", issued.clone());
         let service = Service {
+            handshakes: Handshakes::new(&self.task, self.key.login_secret()),
+            flows: BodyReader::new(
+                server.config(),
+                login::MEDIA_TYPE,
+                login::LARGEST_MESSAGE + MAX_BATCH * ELEMENT_LEN,
+            ),
             issuer: self,
             bodies: BodyReader::new(server.config(), TOKEN_REQUEST, MAX_BATCH * ELEMENT_LEN),
             workers: Workers::new(QUEUE_PER_THREAD)?,
@@ -111,7 +136,10 @@ impl Issuer {
         };
         let routes = Router::new()
             .route("/v1/epochs/{epoch}/token-key", get(announce))
-            .route("/v1/epochs/{epoch}/tokens", post(issue));
+            .route("/v1/epochs/{epoch}/tokens", post(issue))
+            .route("/v1/hello", post(hello))
+            .route("/v1/prekey", get(prekey))
+            .route("/v1/epochs/{epoch}/login", post(log_in));
         server.run(routes.with_state(Arc::new(service)), registry, stop).await;
         Ok(())
     }
@@ -134,6 +162,12 @@ impl Issuer {
             ));
         }
         Ok(epoch)
+    }
+
+    fn accounts(&self) -> Result<&dyn Accounts, Problem> {
+        self.accounts
+            .as_deref()
+            .ok_or_else(|| Problem::new(Refusal::LoginRefused, "this server takes only JWTs"))
     }
 
     fn quota(&self, device: &str) -> u32 {
@@ -172,17 +206,80 @@ async fn issue(
     epoch: Result<Path<Epoch>, PathRejection>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    let Service { issuer, workers, .. } = &*service;
     let login = request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes().to_vec());
     let (body, own) = (service.bodies.read(request).await?, service.clone());
-    let device = workers
-        .run(LOGIN_COST, move || own.issuer.login.device(&login.unwrap_or_default()))
+    let check = move || match &own.issuer.login {
+        Some(checker) => checker.device(&login.unwrap_or_default()),
+        None => Err(Problem::new(Refusal::LoginRefused, "this server takes only deniable logins")),
+    };
+    let device = service.workers.run(LOGIN_COST, check).await??;
+    let (epoch, quota) = (service.issuer.epoch(epoch)?, service.issuer.quota(&device));
+    Ok((
+        [(header::CONTENT_TYPE, TOKEN_RESPONSE)],
+        grant(&service, epoch, device.as_bytes(), quota, body).await?,
+    ))
+}
+
+async fn hello(
+    State(service): State<Arc<Service>>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    service.issuer.accounts()?;
+    let (first, own) = (service.flows.read(request).await?, service.clone());
+    let second = service
+        .workers
+        .run(HANDSHAKE_COST, move || own.handshakes.challenge(first.as_ref()))
         .await??;
-    let epoch = issuer.epoch(epoch)?;
+    Ok(([(header::CONTENT_TYPE, login::MEDIA_TYPE)], second))
+}
+
+async fn prekey(State(service): State<Arc<Service>>) -> Result<impl IntoResponse, Problem> {
+    service.issuer.accounts()?;
+    let own = service.clone();
+    let bundle = service.workers.run(1, move || own.handshakes.prekey()).await?;
+    Ok(([(header::CONTENT_TYPE, login::MEDIA_TYPE), (header::CACHE_CONTROL, "no-store")], bundle))
+}
+
+async fn log_in(
+    State(service): State<Arc<Service>>,
+    epoch: Result<Path<Epoch>, PathRejection>,
+    request: Request,
+) -> Result<impl IntoResponse, Problem> {
+    let (accounts, epoch) = (service.issuer.accounts()?, service.issuer.epoch(epoch)?);
+    let (message, own) = (service.flows.read(request).await?, service.clone());
+    let open = move || {
+        let (identity, session, sealed) = own.handshakes.finish(message.as_ref())?;
+        session.open(epoch, sealed).map(|opened| (identity, opened)).map_err(deniable::refused)
+    };
+    let (identity, (blinded, answer_key)) = service.workers.run(HANDSHAKE_COST, open).await??;
+    let account = accounts.find(&identity).await.map_err(|error| {
+        tracing::error!(%error, "cannot look up a device");
+        Problem::new(Refusal::NoDirectory, "log in again later")
+            .retry_after(std::time::Duration::from_secs(2))
+    })?;
+    // One refusal for every cause, so that strangers cannot list the accounts.
+    let account = account.ok_or_else(|| {
+        Problem::new(Refusal::LoginRefused, "no open account has this device with this key")
+    })?;
+    // All of an account's usernames share each device's quota. No JWT's text starts with this byte.
+    let device = [&[0xff], &account[..], identity.device().as_bytes()].concat();
+    let answer =
+        grant(&service, epoch, &device, service.issuer.quota(identity.username()), blinded).await?;
+    Ok(([(header::CONTENT_TYPE, login::MEDIA_TYPE)], answer_key.seal(&answer)))
+}
+
+/// Books the tokens against the device's quota, and evaluates them.
+async fn grant(
+    service: &Arc<Service>,
+    epoch: Epoch,
+    device: &[u8],
+    quota: u32,
+    body: impl AsRef<[u8]> + Send + Sync + 'static,
+) -> Result<Vec<u8>, Problem> {
+    let Service { issuer, workers, .. } = &**service;
     let malformed = |error| Problem::new(Refusal::Malformed, error);
     let tokens = voprf::element_count(body.as_ref()).map_err(malformed)? as u32;
-
-    let (scope, quota) = (books::scope(&issuer.task, issuer.purpose), issuer.quota(&device));
+    let scope = books::scope(&issuer.task, issuer.purpose);
     let name = Sha256::new()
         .chain_update(DEVICE_LABEL)
         .chain_update(&scope)
@@ -211,6 +308,5 @@ async fn issue(
         slot.get_or_init(|| key.issuer().key(task, *purpose, epoch))
             .issue(body.as_ref(), &mut rand::rng())
     };
-    let answer = workers.run(tokens + PROOF_COST, evaluate).await?.map_err(malformed)?;
-    Ok(([(header::CONTENT_TYPE, TOKEN_RESPONSE)], answer))
+    workers.run(tokens + PROOF_COST, evaluate).await?.map_err(malformed)
 }

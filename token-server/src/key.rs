@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use star_protocol::Epoch;
+use star_protocol::login::{PublicKey, Secret};
 use star_protocol::token::{Form, IssuerKey};
+use star_protocol::{Epoch, IssuerSpec};
 use star_service::{KeyError, KeyFile};
 
 /// More epochs than are open at once in any usual task.
@@ -32,6 +33,22 @@ impl Key {
     /// The key itself.
     pub fn issuer(&self) -> &IssuerKey {
         &self.0.1
+    }
+
+    /// What a task needs for this server at a URL.
+    pub fn spec(&self, url: impl Into<String>) -> IssuerSpec {
+        let mut spec = IssuerSpec::new(url, self.issuer().pin());
+        spec.login_key = Some(self.login_key());
+        spec
+    }
+
+    /// The public key for deniable logins.
+    pub fn login_key(&self) -> PublicKey {
+        self.login_secret().public_key()
+    }
+
+    pub(crate) fn login_secret(&self) -> Secret {
+        Secret::derive(self.0.0.seed())
     }
 
     fn new(file: KeyFile) -> Self {

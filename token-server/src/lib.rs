@@ -30,6 +30,7 @@
 #![forbid(unsafe_code)]
 
 mod books;
+mod deniable;
 mod issuer;
 mod key;
 mod login;
@@ -37,6 +38,7 @@ mod quota;
 mod redeemer;
 pub mod spent;
 
+pub use deniable::{Accounts, Verdict};
 pub use issuer::Issuer;
 pub use key::Key;
 pub use login::{Login, TrialLogin};
@@ -51,6 +53,11 @@ pub enum Error {
         "the task has no `token_pin` for this server that matches the token key; give the key that it was made with"
     )]
     Unpinned,
+    /// The task does not have the key's half for deniable logins.
+    #[error(
+        "deniable logins need `login_key = \"{0}\"` in the task, beside this server's `token_pin`"
+    )]
+    NoLoginKey(String),
     /// The keys that sign logins cannot be used.
     #[error("the login keys in {}: {problem}", path.display())]
     LoginKeys {

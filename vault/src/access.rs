@@ -59,7 +59,9 @@ impl Vault {
         let held = self.roots.list()?;
         if !held.contains(&current) && held.iter().any(|&key| current.precedes(key)) {
             // Unless a whole round has just gone by.
-            return Some(self.check(storage)?).filter(|key| !key.is_plain()).ok_or(Error::PlainAgain);
+            return Some(self.check(storage)?)
+                .filter(|key| !key.is_plain())
+                .ok_or(Error::PlainAgain);
         }
         // Values in the clear are believed only while the vault has this key, which a round destroys.
         self.roots.create(current)?;

@@ -60,8 +60,10 @@ impl Vault {
         let current = self.adopt(storage)?;
         let resumed = self.roots.list()?.iter().any(|key| key.precedes(current) && !key.is_plain());
         let key = if resumed { current } else { self.begin_round(storage, current)? };
-        let (mut round, mut after) =
-            (Round { key, resumed, updated: 0, bytes: 0, finished: false, left_traces: false }, None);
+        let (mut round, mut after) = (
+            Round { key, resumed, updated: 0, bytes: 0, finished: false, left_traces: false },
+            None,
+        );
         let mut damage = None;
         loop {
             let mut heads = storage.older(key, after, STEP_RECORDS)?;
@@ -116,7 +118,9 @@ impl Vault {
         let (key, mut changes) = (self.check(storage)?, Vec::new());
         for head in heads {
             let change = self.prepare(storage, method, key, head).and_then(|change| match change {
-                Some(change) if method != Method::NestedLocked => Ok(apply(storage, head.place, change)?.map(Change::Whole)),
+                Some(change) if method != Method::NestedLocked => {
+                    Ok(apply(storage, head.place, change)?.map(Change::Whole))
+                }
                 change => Ok(change),
             });
             match change {

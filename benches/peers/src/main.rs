@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 mod aggregation;
 mod client;
+mod directory;
 mod layers;
 #[path = "../../../src/commands/bench/machine.rs"]
 mod machine;
@@ -39,6 +40,8 @@ fn main() -> ExitCode {
     println!("{}\n", machine::Machine::detect(1));
     match &arguments[..] {
         [name, folder] if name == "paper" => paper::reproduce(folder.as_ref()),
+        [name] if name == "directory" => directory::against_akd(),
+        [name] if name == "login" => directory::logins(),
         [name] if name == "dit" => tokens::reproduce(),
         [name, folder] if name == "poplar" => poplar::compare(folder.as_ref()),
         names if names.iter().all(known) => {
@@ -51,7 +54,7 @@ fn main() -> ExitCode {
         _ => {
             let names = COMPARISONS.map(|(name, _)| name).join(" | ");
             eprintln!(
-                "usage: star-peers [{names}]...\n       star-peers (paper | poplar) OUTPUT_FOLDER\n       star-peers dit"
+                "usage: star-peers [{names}]...\n       star-peers (paper | poplar) OUTPUT_FOLDER\n       star-peers (dit | directory | login)"
             );
             return ExitCode::from(2);
         }

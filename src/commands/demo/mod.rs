@@ -15,6 +15,7 @@ use crate::terminal::{self, counted, grouped};
 use crate::upload::Uploader;
 use crate::{files, input};
 
+mod directory;
 mod population;
 mod servers;
 mod telemetry;

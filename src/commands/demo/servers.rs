@@ -9,7 +9,7 @@ use randomness_server::{Access, Keyring, Schedule};
 use star_client::Transport;
 use star_protocol::http::GATEWAY_PATH;
 use star_protocol::token::{Form, Purpose};
-use star_protocol::{EpochLength, IssuerSpec, RandomnessSpec, RelaySpec, Task, TaskSpec};
+use star_protocol::{EpochLength, RandomnessSpec, RelaySpec, Task, TaskSpec};
 use star_relay::Relay;
 use star_server::{Collector, GatewayKey, Keys, Location, Store};
 use star_service::{Clock, Config, Server};
@@ -29,6 +29,8 @@ pub enum Part {
     Relay,
     /// The store is encrypted, and its keys are rotated before it is read
     Vault,
+    /// The task comes from a key directory. With tokens, some devices log in deniably
+    Directory,
 }
 
 pub struct Servers {
@@ -66,7 +68,7 @@ pub fn start(
             [(&mut spec.tokens, "quotas"), (&mut spec.randomness[0].tokens, "evaluation-quotas")]
         {
             let (server, key) = (listen()?, Key::generate(Form::Hashed));
-            *slot = Some(IssuerSpec::new(server.url(), key.issuer().pin()));
+            *slot = Some(key.spec(server.url()));
             issuers.push((server, key, store(name)));
         }
         urls += &format!(", token servers on {} and {}", issuers[0].0.url(), issuers[1].0.url());
@@ -79,7 +81,15 @@ pub fn start(
         runtime
             .spawn(Relay::new(&(collector.url() + GATEWAY_PATH), None)?.serve(server, pending()));
     }
-    let (task, mut tokens) = (Task::new(spec).map_err(usage)?, None);
+    let (mut task, mut tokens) = (Task::new(spec).map_err(usage)?, None);
+    terminal::say(urls);
+    let (mut enrolled, mut accounts) = (Vec::new(), None);
+    if parts.contains(&Part::Directory) {
+        let found;
+        (task, enrolled, found) =
+            super::directory::start(runtime, listen()?, &store("directory"), clock, &task)?;
+        accounts = Some(Arc::new(found));
+    }
 
     if let [(_, reports, _), (_, evaluations, _)] = &issuers[..] {
         keys.tokens.push(reports.clone());
@@ -90,12 +100,13 @@ pub fn start(
         ));
         let login = TrialLogin::generate();
         for (server, key, quotas) in issuers {
-            runtime.spawn(
-                Issuer::open(&task, key, login.login(), &quotas, clock.clone())?
-                    .serve(server, pending()),
-            );
+            let mut issuer = Issuer::open(&task, key, login.login(), &quotas, clock.clone())?;
+            if let Some(accounts) = accounts.clone() {
+                issuer = issuer.with_accounts(accounts)?;
+            }
+            runtime.spawn(issuer.serve(server, pending()));
         }
-        tokens = Some(Tokens::devices(Transport::new(&task)?, login).into());
+        tokens = Some(Tokens::devices(Transport::new(&task)?, login, enrolled).into());
     }
     runtime.spawn(randomness_server::serve(
         randomness,
@@ -116,6 +127,5 @@ pub fn start(
     let mut service = Collector::with_keys(open()?, keys)?;
     service.clock = clock.clone();
     runtime.spawn(service.serve(collector, pending()));
-    terminal::say(urls);
     Ok(Servers { store: open()?, task, vault, tokens })
 }

@@ -59,13 +59,13 @@ impl Access {
             return Err(usage("give --randomness-tokens once for each randomness server"));
         }
         let mut pinned = |(url, pin): Named, name: String, purpose| {
-            let pin = pin.unwrap_or_else(|| {
-                let key = Key::generate(Form::Hashed);
-                let pin = key.issuer().pin();
-                keys.push(NewKey::new(dir.join(name), purpose, move |path| key.create(path)));
-                pin
-            });
-            IssuerSpec::new(url, pin)
+            if let Some(pin) = pin {
+                return IssuerSpec::new(url, pin);
+            }
+            let key = Key::generate(Form::Hashed);
+            let spec = key.spec(url);
+            keys.push(NewKey::new(dir.join(name), purpose, move |path| key.create(path)));
+            spec
         };
         let on_loopback = (self.tokens && self.token_server.is_none())
             .then(|| (format!("http://{TOKENS_ADDRESS}"), None));

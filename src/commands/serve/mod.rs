@@ -15,6 +15,7 @@ use crate::args::{self, Log};
 use crate::files;
 
 mod collector;
+mod directory;
 mod randomness;
 mod relay;
 mod tokens;
@@ -22,6 +23,7 @@ mod tokens;
 pub const COLLECTOR_ADDRESS: &str = "127.0.0.1:8080";
 pub const RANDOMNESS_ADDRESS: &str = "127.0.0.1:8081";
 pub const TOKENS_ADDRESS: &str = "127.0.0.1:8082";
+pub const DIRECTORY_ADDRESS: &str = "127.0.0.1:8079";
 const RELAY_ADDRESS: &str = "127.0.0.1:8083";
 
 #[derive(clap::Subcommand)]
@@ -34,6 +36,8 @@ pub enum Role {
     Tokens(tokens::Args),
     /// Hide clients' addresses from the collector, by Oblivious HTTP. The vendor must not run this
     Relay(relay::Args),
+    /// Serve tasks and devices' keys with proofs, as the update task, a query service, or both
+    Directory(directory::Args),
 }
 
 #[derive(clap::Args)]
@@ -74,6 +78,7 @@ pub fn run(role: Role) -> Result<()> {
         Role::Collector(args) => collector::run(args),
         Role::Tokens(args) => tokens::run(args),
         Role::Relay(args) => relay::run(args),
+        Role::Directory(args) => directory::run(args),
     }
 }
 

@@ -7,8 +7,9 @@ use star_service::Clock;
 use token_server::{Issuer, Key, Login, TrialLogin};
 
 use super::{ServiceArgs, TOKENS_ADDRESS, address};
-use crate::args;
+use crate::accounts::Enrolled;
 use crate::files::TaskPath;
+use crate::{args, directory};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +29,7 @@ pub struct Args {
         long,
         value_name = "FILE",
         env = "STAR_LOGIN_KEYS",
-        required_unless_present = "trial_login"
+        required_unless_present_any = ["trial_login", "directory"]
     )]
     #[arg(requires_all = ["login_issuer", "login_audience"])]
     login_keys: Option<PathBuf>,
@@ -44,7 +45,15 @@ pub struct Args {
     /// For trials: accept the logins that `star login` makes with this key
     #[arg(long, value_name = "FILE", env = "STAR_TRIAL_LOGIN", conflicts_with = "login_keys")]
     trial_login: Option<PathBuf>,
-    /// The device that runs `star cover`, and gets the quota that cover needs
+    /// In place of JWTs: take deniable logins from the devices that this key directory has
+    #[arg(long, value_name = "FILE", requires = "reader", conflicts_with_all = ["login_keys", "trial_login"])]
+    directory: Option<PathBuf>,
+    /// The directory's reader's credential
+    #[arg(long, value_name = "FILE", env = "STAR_DIRECTORY_READER")]
+    reader: Option<PathBuf>,
+    #[command(flatten)]
+    tls: args::Trust,
+    /// The device (with --directory, the username) that runs `star cover`, and gets the quota that it needs
     #[arg(long, value_name = "NAME", env = "STAR_COVER_DEVICE")]
     cover_device: Option<String>,
     /// The most tokens for one epoch, for all devices together [default: no limit]
@@ -56,20 +65,23 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     args.service.log.start();
-    let mut login = match &args.trial_login {
-        Some(path) => {
+    let mut login = match (&args.trial_login, &args.login_keys) {
+        (Some(path), _) => {
             tracing::warn!(
                 "logins are for trials: whoever has that key can be any number of devices"
             );
-            TrialLogin::load(path)?.login()
+            Some(TrialLogin::load(path)?.login())
         }
-        None => {
-            let (issuer, audience) =
-                (args.login_issuer.unwrap_or_default(), args.login_audience.unwrap_or_default());
-            Login::new(&args.login_keys.unwrap_or_default(), &issuer, &audience)?
-        }
+        (_, Some(keys)) => Some(Login::new(
+            keys,
+            &args.login_issuer.unwrap_or_default(),
+            &args.login_audience.unwrap_or_default(),
+        )?),
+        _ => None,
     };
-    login.device_claim = args.device_claim;
+    if let Some(login) = &mut login {
+        login.device_claim = args.device_claim;
+    }
     let mut issuer = Issuer::open(
         &args.task.load()?,
         Key::load(&args.key)?,
@@ -77,6 +89,12 @@ pub fn run(args: Args) -> Result<()> {
         &args.store,
         Clock::system(),
     )?;
+    if let Some((path, reader)) = args.directory.zip(args.reader) {
+        let token = directory::credential(&reader, &[directory::READER])?.token();
+        let directory = directory::connect(&path, &args.tls)?.with_credential(&token);
+        issuer =
+            issuer.with_accounts(std::sync::Arc::new(Enrolled::new(directory, Clock::system())))?;
+    }
     (issuer.cover_device, issuer.most_tokens) = (args.cover_device, args.max_tokens);
     args.service.run(args.listen, |server, stop| issuer.serve(server, stop))
 }

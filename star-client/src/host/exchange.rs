@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use star_protocol::http::{RANDOMNESS_REQUEST, REPORTS, Refusal, TOKEN_REQUEST};
-use star_protocol::token::{Purpose, Token, VerifiedKey};
+use star_protocol::token::{Purpose, Token, TokenRequest, VerifiedKey};
 use star_protocol::{Epoch, IssuerSpec, Measurement, Task};
 
 use super::{Http, LARGEST_ANSWER, Request, Response, oblivious};
@@ -174,9 +174,7 @@ impl<H: Http> Exchange<H> {
         seed: &[u8; 32],
         count: usize,
     ) -> Result<Vec<Token>, Error> {
-        let blinded = key
-            .request(seed, count)
-            .map_err(|_| Error::Misuse("ask for 1 to 1,024 tokens at a time"))?;
+        let blinded = blind(key, seed, count)?;
         let url = join(&issuer.url, &format!("v1/epochs/{}/tokens", key.epoch()));
         let request = Request::post(url, TOKEN_REQUEST, blinded.as_bytes().into());
         let answer = self
@@ -187,7 +185,7 @@ impl<H: Http> Exchange<H> {
             .map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
     }
 
-    async fn send(&self, request: Request) -> Result<Response, HttpError> {
+    pub(super) async fn send(&self, request: Request) -> Result<Response, HttpError> {
         let url = request.url.clone();
         match self.http.send(request).await {
             Err(cause) => Err(HttpError::Unreachable { url, cause }),
@@ -207,11 +205,19 @@ pub(super) fn bearer(login: &str) -> Result<String, Error> {
         .ok_or_else(|| Error::Login("what was given is not a JWT".into()))
 }
 
-fn join(base: &str, path: &str) -> String {
+pub(super) fn blind(
+    key: &VerifiedKey,
+    seed: &[u8; 32],
+    count: usize,
+) -> Result<TokenRequest, Error> {
+    key.request(seed, count).map_err(|_| Error::Misuse("ask for 1 to 1,024 tokens at a time"))
+}
+
+pub(super) fn join(base: &str, path: &str) -> String {
     format!("{}/{path}", base.trim_end_matches('/'))
 }
 
-fn successful(answer: Response, url: &str) -> Result<Response, HttpError> {
+pub(super) fn successful(answer: Response, url: &str) -> Result<Response, HttpError> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct Problem {

@@ -6,6 +6,9 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
+mod deniable;
+#[cfg(feature = "directory")]
+mod directory;
 mod exchange;
 mod oblivious;
 mod reporter;
@@ -13,6 +16,9 @@ mod state;
 mod vectors;
 mod wallet;
 
+pub use deniable::Device;
+#[cfg(feature = "directory")]
+pub use directory::Directory;
 pub use exchange::{Exchange, HttpError};
 pub use reporter::{Flushed, Outcome, Reporter};
 pub use state::{OutboxError, OutboxErrorKind};
@@ -72,6 +78,11 @@ pub trait Host: Http {
 
     /// The device's current login for the token server at `url`: a JWT.
     fn login(&self, url: &str) -> impl Future<Output = Result<String, String>>;
+
+    /// The device's own key. With one, it logs in deniably and is asked for no JWT.
+    fn device(&self) -> Option<&Device> {
+        None
+    }
 
     /// The time of day.
     fn now(&self) -> SystemTime;

@@ -61,10 +61,8 @@ impl<H: Host> Reporter<H> {
             else {
                 continue;
             };
-            let login = self.host().login(&issuer.url).await.map_err(Error::Login);
             // A login that the user has yet to give stays due, since asking again costs no server anything.
-            let login = match login.and_then(|login| super::exchange::bearer(&login).map(|_| login))
-            {
+            let login = match self.jwt(issuer).await {
                 Ok(login) => login,
                 Err(error) => {
                     flushed.failure = Some(error);
@@ -81,9 +79,13 @@ impl<H: Host> Reporter<H> {
             }
             let fetched = async {
                 let key = self.exchange.token_key(purpose, issuer, epoch).await?;
-                self.exchange
-                    .tokens(issuer, &key, &login, &order.seed, spec.quota(purpose) as usize)
-                    .await
+                let (exchange, count) = (&self.exchange, spec.quota(purpose) as usize);
+                match self.host().device() {
+                    Some(device) => {
+                        exchange.tokens_for_device(issuer, &key, device, &order.seed, count).await
+                    }
+                    None => exchange.tokens(issuer, &key, &login, &order.seed, count).await,
+                }
             };
             let (order_left, tokens) = match fetched.await {
                 Ok(tokens) => (None, tokens),
@@ -109,6 +111,15 @@ impl<H: Host> Reporter<H> {
             .await?;
         }
         Ok(())
+    }
+
+    /// Empty for a device that has its own key.
+    async fn jwt(&self, issuer: &IssuerSpec) -> Result<String, Error> {
+        if self.host().device().is_some() {
+            return Ok(String::new());
+        }
+        let login = self.host().login(&issuer.url).await.map_err(Error::Login)?;
+        super::exchange::bearer(&login).map(|_| login)
     }
 
     pub(super) fn next_login(&self, state: &State) -> Option<SystemTime> {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use star_protocol::Task;
 
-use crate::host::{Host, Http, Reporter, Request, Response};
+use crate::host::{Device, Host, Http, Reporter, Request, Response};
 use crate::{Error, Flushed, Outcome};
 
 pub mod blocking;
@@ -39,6 +39,7 @@ struct Native {
     folder: Folder,
     clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
     login: Arc<Login>,
+    device: Option<Arc<Device>>,
 }
 
 impl Client {
@@ -54,6 +55,7 @@ impl Client {
             folder: Folder(outbox.as_ref().into()),
             clock: Arc::new(SystemTime::now),
             login: Arc::new(|_| Err("call `with_login`".into())),
+            device: None,
         };
         let reporter = Reporter::new(&transport.task, host)?;
         blocking::block_on(reporter.is_enabled()).map(|_| Self(reporter))
@@ -73,6 +75,17 @@ impl Client {
     ) -> Self {
         self.0.exchange.http.login = Arc::new(login);
         self
+    }
+
+    /// For a task with tokens: logs in deniably as this device, and not with a JWT.
+    pub fn with_device(mut self, device: Device) -> Self {
+        self.0.exchange.http.device = Some(device.into());
+        self
+    }
+
+    /// See [`Reporter::is_enabled`].
+    pub async fn is_enabled(&self) -> Result<bool, Error> {
+        self.0.is_enabled().await
     }
 
     /// See [`Reporter::set_enabled`].
@@ -128,6 +141,10 @@ impl Host for Native {
     async fn login(&self, url: &str) -> Result<String, String> {
         let (login, url) = (self.login.clone(), url.to_owned());
         tokio::task::spawn_blocking(move || login(&url)).await.map_err(|error| error.to_string())?
+    }
+
+    fn device(&self) -> Option<&Device> {
+        self.device.as_deref()
     }
 
     fn now(&self) -> SystemTime {

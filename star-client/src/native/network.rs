@@ -22,6 +22,7 @@ pub struct Network {
     shared: reqwest::Client,
     /// It closes each connection after one request.
     single: reqwest::Client,
+    largest_answer: usize,
 }
 
 impl Transport {
@@ -64,7 +65,12 @@ impl Network {
             let builder = if urls.iter().all(is_loopback) { builder.no_proxy() } else { builder };
             builder.build().map_err(|error| HttpError::Tls(innermost(&error)))
         };
-        Ok(Self { shared: build(usize::MAX)?, single: build(0)? })
+        Ok(Self { shared: build(usize::MAX)?, single: build(0)?, largest_answer: LARGEST_ANSWER })
+    }
+
+    /// For an auditor, whose proofs are longer than any client's answer.
+    pub fn with_largest_answer(self, bytes: usize) -> Self {
+        Self { largest_answer: bytes, ..self }
     }
 
     /// One on which no two requests share a connection.
@@ -90,7 +96,7 @@ impl Http for Network {
         let (content_type, retry_after) = (text(header::CONTENT_TYPE), text(header::RETRY_AFTER));
         let mut body = Vec::new();
         while let Some(chunk) = answer.chunk().await.map_err(|error| innermost(&error))? {
-            if body.len() + chunk.len() > LARGEST_ANSWER {
+            if body.len() + chunk.len() > self.largest_answer {
                 return Err("its answer is too long".into());
             }
             body.extend_from_slice(&chunk);

@@ -18,6 +18,8 @@ pub struct IssuerSpec {
     pub url: String,
     /// Its master key.
     pub pin: IssuerPin,
+    /// Its key for deniable logins.
+    pub login_key: Option<crate::login::PublicKey>,
 }
 
 /// The way to the collector by Oblivious HTTP (RFC 9458).
@@ -43,7 +45,7 @@ pub struct InvalidGatewayConfig;
 impl IssuerSpec {
     /// A token server at this base URL.
     pub fn new(url: impl Into<String>, pin: IssuerPin) -> Self {
-        Self { url: url.into(), pin }
+        Self { url: url.into(), pin, login_key: None }
     }
 }
 

@@ -8,6 +8,7 @@ use super::{
     CurveName, GatewayConfig, IssuerSpec, LayerSpec, RandomnessSpec, RelaySpec, SendWhen,
     TaskError, TaskSpec, invalid, out_of_range, seconds,
 };
+use crate::login::PublicKey;
 use crate::pin::Pin;
 use crate::privacy::Privacy;
 use crate::token::IssuerPin;
@@ -39,6 +40,7 @@ struct File {
     collector: Option<String>,
     token_url: Option<String>,
     token_pin: Option<IssuerPin>,
+    login_key: Option<PublicKey>,
     relay: Option<String>,
     gateway_key: Option<GatewayConfig>,
     send_when: Option<SendWhen>,
@@ -57,6 +59,7 @@ struct Server {
     pin: Pin,
     token_url: Option<String>,
     token_pin: Option<IssuerPin>,
+    login_key: Option<PublicKey>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     renewals: Vec<Pin>,
 }
@@ -88,11 +91,12 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         }
     };
     let [skew, jitter, window] = default_timings(epoch_length);
-    let issuer = |url, pin| {
-        Ok(both(url, pin, "token_url", "token_pin")?.map(|(url, pin)| IssuerSpec { url, pin }))
+    let issuer = |url, pin, login_key: Option<_>| match both(url, pin, "token_url", "token_pin")? {
+        None if login_key.is_some() => Err(invalid("login_key", "needs a `token_url` beside it")),
+        issuer => Ok(issuer.map(|(url, pin)| IssuerSpec { url, pin, login_key })),
     };
-    let server = |Server { url, pin, token_url, token_pin, renewals }| {
-        Ok(RandomnessSpec { url, pin, renewals, tokens: issuer(token_url, token_pin)? })
+    let server = |Server { url, pin, token_url, token_pin, login_key, renewals }| {
+        Ok(RandomnessSpec { url, pin, renewals, tokens: issuer(token_url, token_pin, login_key)? })
     };
     Ok(TaskSpec {
         privacy,
@@ -105,7 +109,7 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
         aux_bytes: file.aux_bytes,
         epoch_length,
         randomness: file.randomness.into_iter().map(server).collect::<Result<_, _>>()?,
-        tokens: issuer(file.token_url, file.token_pin)?,
+        tokens: issuer(file.token_url, file.token_pin, file.login_key)?,
         relay: both(file.relay, file.gateway_key, "relay", "gateway_key")?
             .map(|(url, key)| RelaySpec::new(url, key)),
         collector: file.collector,
@@ -121,6 +125,7 @@ pub(super) fn parse(text: &str) -> Result<TaskSpec, TaskError> {
 pub(super) fn write(spec: &TaskSpec) -> String {
     let split =
         |issuer: &Option<IssuerSpec>| issuer.clone().map(|issuer| (issuer.url, issuer.pin)).unzip();
+    let login_key = |issuer: &Option<IssuerSpec>| issuer.as_ref()?.login_key;
     let server = |server: &RandomnessSpec| {
         let (token_url, token_pin) = split(&server.tokens);
         Server {
@@ -128,6 +133,7 @@ pub(super) fn write(spec: &TaskSpec) -> String {
             pin: server.pin,
             token_url,
             token_pin,
+            login_key: login_key(&server.tokens),
             renewals: server.renewals.clone(),
         }
     };
@@ -137,6 +143,7 @@ pub(super) fn write(spec: &TaskSpec) -> String {
     let file = File {
         token_url,
         token_pin,
+        login_key: login_key(&spec.tokens),
         relay,
         gateway_key,
         version: VERSION,

@@ -49,7 +49,7 @@ impl KeyFile {
         Ok(Self {
             path: path.canonicalize().map_err(|error| failure(path, error))?,
             known: RwLock::default(),
- seen: Mutex::default(),
+            seen: Mutex::default(),
         })
     }
 
@@ -91,7 +91,8 @@ impl KeyFile {
         };
         // Read-only if it is there, since another user may have made it.
         let lock = self.path.with_added_extension("lock");
-        let lock = File::open(&lock).or_else(|_| File::options().append(true).create(true).open(&lock));
+        let lock =
+            File::open(&lock).or_else(|_| File::options().append(true).create(true).open(&lock));
         let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(unwritable)?;
         let mut contents = Contents::read(&self.path)?;
         change(&mut contents.keys);
@@ -102,7 +103,8 @@ impl KeyFile {
 
 /// The draft has one name, so that the keys which a killed process left in it go with the next change.
 fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let (draft, old, mut options) = (path.with_added_extension("draft"), path.metadata()?, File::options());
+    let (draft, old, mut options) =
+        (path.with_added_extension("draft"), path.metadata()?, File::options());
     let _ = std::fs::remove_file(&draft);
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

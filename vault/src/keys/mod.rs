@@ -144,7 +144,9 @@ impl Contents {
                 "it is not a vault, or is damaged; give the file that `star vault init` made",
             )
         };
-        let unreadable = |error| failure(path, format!("{error}; give the store's own vault, and run as its owner"));
+        let unreadable = |error| {
+            failure(path, format!("{error}; give the store's own vault, and run as its owner"))
+        };
         if !path
             .metadata()
             .map(|file| file.is_file() && file.len() < 16 << 20)

@@ -146,10 +146,15 @@ impl RootKeys for Token {
     fn destroy_before(&self, key: KeyId) -> Result<(), Error> {
         // The newest last, so that a round that is cut short here still shows as unfinished.
         for _ in 0..DESTROY_TRIES {
-            let Some(old) = self.list()?.into_iter().filter(|old| old.precedes(key)).min() else { return Ok(()) };
+            let Some(old) = self.list()?.into_iter().filter(|old| old.precedes(key)).min() else {
+                return Ok(());
+            };
             self.with(|link| link.using(old, Session::destroy_object)?.transpose())?;
         }
-        Err(failure(&self.path, "the HSM still lists keys that it was told to destroy; rotate again"))
+        Err(failure(
+            &self.path,
+            "the HSM still lists keys that it was told to destroy; rotate again",
+        ))
     }
 
     fn wrap(&self, key: KeyId, bound: &[u8], secret: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -187,7 +192,10 @@ impl RootKeys for Token {
         // HSMs disagree on the code for a wrong MAC. Any other code is a fault of the HSM, not of the data.
         let judge = |result| match result {
             Err(Fault::Pkcs11(
-                RvError::EncryptedDataInvalid | RvError::EncryptedDataLenRange | RvError::SignatureInvalid | RvError::GeneralError,
+                RvError::EncryptedDataInvalid
+                | RvError::EncryptedDataLenRange
+                | RvError::SignatureInvalid
+                | RvError::GeneralError,
                 _,
             )) => Ok(Zeroizing::default()),
             result => result,

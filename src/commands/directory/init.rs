@@ -1,0 +1,88 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use key_directory::{PublicKey, SigningKey, Trust};
+use star_protocol::Threshold;
+use star_service::KeyFile;
+
+use crate::args::{self, usage};
+use crate::commands::serve::DIRECTORY_ADDRESS;
+use crate::directory::{self, AUDITOR, FILE, READER, SIGNER, WRITER};
+use crate::files::Output;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to write to. Nothing in it is overwritten
+    dir: PathBuf,
+    /// Clients refuse a task with a lower threshold
+    #[arg(long, value_name = "K", value_parser = args::threshold)]
+    min_threshold: Threshold,
+    /// Where clients send lookups [default: loopback]
+    #[arg(long, value_name = "URL")]
+    url: Option<String>,
+    /// Where writers and auditors reach the update task [default: --url]
+    #[arg(long, value_name = "URL")]
+    update_url: Option<String>,
+    /// An auditor's key, from `star keygen --for auditor`. Each must co-sign [default: make one, for trials]
+    #[arg(long, value_name = "HEX")]
+    auditor: Vec<PublicKey>,
+    /// Clients refuse an older epoch, so this is how long a newer version can be hidden
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = args::duration)]
+    max_age: Duration,
+    /// How long each tree and its key are used. History shows this period and the one before
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = args::duration)]
+    period: Duration,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut keys = vec![
+        ("directory.key", KeyFile::generate(SIGNER), "for the update task alone."),
+        (
+            "writer.key",
+            KeyFile::generate(WRITER),
+            "for the update task, and whoever publishes and enrols.",
+        ),
+        ("reader.key", KeyFile::generate(READER), "for query services and token servers."),
+    ];
+    let (public, mut auditors) =
+        (|file: &KeyFile| SigningKey::from_seed(file.seed()).public_key(), args.auditor);
+    if auditors.is_empty() {
+        keys.push((
+            "auditor.key",
+            KeyFile::generate(AUDITOR),
+            "for trials only: an auditor that the vendor runs checks nothing.",
+        ));
+        auditors.push(public(&keys[3].1));
+    }
+    let url = args.url.unwrap_or_else(|| format!("http://{DIRECTORY_ADDRESS}"));
+    let mut trust = Trust::new(url, public(&keys[0].1), auditors, args.min_threshold.get());
+    trust.update_url = args.update_url;
+    (trust.max_age_seconds, trust.period_seconds) = (args.max_age.as_secs(), args.period.as_secs());
+    let text = trust.to_toml();
+    Trust::from_toml(&text).map_err(usage)?;
+    if let Err(error @ star_client::Error::Misuse(_)) =
+        star_client::Network::new([&trust.url].into_iter().chain(&trust.update_url), None)
+    {
+        return Err(usage(error));
+    }
+
+    let paths = keys.iter().map(|key| key.0).chain([FILE]).map(|name| args.dir.join(name));
+    if let Some(taken) = paths.into_iter().find(|path| path.symlink_metadata().is_ok()) {
+        bail!(
+            "{} already exists, and is never overwritten; choose another folder",
+            taken.display()
+        );
+    }
+    std::fs::create_dir_all(&args.dir)
+        .with_context(|| format!("cannot make {}", args.dir.display()))?;
+    for (name, key, purpose) in keys {
+        key.create(&args.dir.join(name))?;
+        terminal::say(format_args!("Wrote {}, a secret {purpose}", args.dir.join(name).display()));
+    }
+    let path = args.dir.join(directory::FILE);
+    Output::open(Some(&path))?.finish(|out| out.write_all(text.as_bytes()))?;
+    terminal::say(format_args!("Wrote {}, which is public: clients ship with it.", path.display()));
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Logging in with a device's own key.
+
+use star_protocol::IssuerSpec;
+use star_protocol::login::dakez::Hello;
+use star_protocol::login::{self, Audience, Identity, MEDIA_TYPE, Secret, xzdh};
+use star_protocol::token::{Token, VerifiedKey};
+
+use super::exchange::{blind, join};
+use super::{Exchange, Http, Request};
+use crate::Error;
+
+/// A device that is enrolled in the key directory. Its logins prove nothing to anyone but the server.
+#[derive(Debug)]
+pub struct Device {
+    identity: Identity,
+    secret: Secret,
+    uses_prekey: bool,
+}
+
+impl Device {
+    /// The device whose key has this secret seed. It logs in by DAKEZ.
+    pub fn new(username: &str, name: &str, seed: &[u8; 32]) -> Result<Self, Error> {
+        let secret = Secret::derive(seed);
+        let identity = Identity::new(username, name, secret.public_key())
+            .map_err(|error| Error::Login(error.to_string()))?;
+        Ok(Self { identity, secret, uses_prekey: false })
+    }
+
+    /// Logs in by XZDH instead: it fetches a prekey anonymously, and then sends one message.
+    pub fn with_prekeys(self) -> Self {
+        Self { uses_prekey: true, ..self }
+    }
+
+    /// What is enrolled.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+}
+
+impl<H: Http> Exchange<H> {
+    /// Like [`tokens`](Self::tokens), with a deniable login.
+    pub async fn tokens_for_device(
+        &self,
+        issuer: &IssuerSpec,
+        key: &VerifiedKey,
+        device: &Device,
+        seed: &[u8; 32],
+        count: usize,
+    ) -> Result<Vec<Token>, Error> {
+        let server = issuer
+            .login_key
+            .ok_or(Error::Misuse("the task has no `login_key` for its token server"))?;
+        let (audience, blinded) = (Audience::new(&self.task, server), blind(key, seed, count)?);
+        let post = |path: &str, body| Request {
+            identifies: true,
+            ..Request::post(join(&issuer.url, path), MEDIA_TYPE, body)
+        };
+        let unpinned = |_: login::Error| Error::UnpinnedKey { url: issuer.url.clone() };
+        let (message, session) = if device.uses_prekey {
+            let bundle = self.send(Request::get(join(&issuer.url, "v1/prekey"))).await?.body;
+            xzdh::log_in(&audience, &device.identity, &device.secret, &bundle, &mut rand::rng())
+        } else {
+            let (hello, first) = Hello::new(&audience, &device.identity, &mut rand::rng());
+            let second = self.send(post("v1/hello", first)).await?.body;
+            hello.finish(&device.secret, &second, &mut rand::rng())
+        }
+        .map_err(unpinned)?;
+        let (sealed, answer_key) = session.seal(key.epoch(), blinded.as_bytes());
+        let answer = self
+            .send(post(&format!("v1/epochs/{}/login", key.epoch()), [message, sealed].concat()))
+            .await?;
+        let answer = answer_key.open(&answer.body).map_err(unpinned)?;
+        blinded.finish(&answer).map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
+    }
+}
