@@ -13,7 +13,7 @@
 #define STAR_DONE 0
 
 /**
- * A callback failed. What it has written to its reply is the reason, as text.
+ * A callback failed. `star_reply_fail` returns this, and gives the reason.
  */
 #define STAR_FAILED 1
 
@@ -216,7 +216,7 @@ void star_client_free(struct StarClient *client);
  * Seals a measurement with the randomness servers' help, and queues it. It blocks, and uploads nothing.
  *
  * `values` has one UTF-8 string for each layer. `aux` may be NULL if `aux_len` is 0. All are
- * borrowed for the call.
+ * borrowed for the call. `*outcome` is set only on success.
  *
  * # Safety
  * Each pointer is NULL or valid for its length, and each value ends in a zero byte.
@@ -233,6 +233,7 @@ enum StarStatus star_client_report(const struct StarClient *client,
  * again at `next_flush`.
  *
  * If a request fails, that is the status, `*flushed` is still filled, and a later flush tries again.
+ * After `STAR_STATUS_OUTBOX` it is all zeros, so choose a time to try again yourself.
  *
  * # Safety
  * Each pointer is NULL or valid.
@@ -273,6 +274,15 @@ enum StarStatus star_reply_write(struct StarReply *reply, const void *bytes, siz
  * `reply` is NULL or that of a callback under way.
  */
 enum StarStatus star_reply_status(struct StarReply *reply, uint16_t status, uint32_t retry_after);
+
+/**
+ * Copies the reason why a callback fails, and returns `STAR_FAILED` for it to return. Either
+ * pointer may be NULL.
+ *
+ * # Safety
+ * `reply` is NULL or that of a callback under way, and `reason` is NULL or ends in a zero byte.
+ */
+int star_reply_fail(struct StarReply *reply, const char *reason);
 
 /**
  * The message of this thread's last failure, in UTF-8. It is never NULL, and holds no measurement.

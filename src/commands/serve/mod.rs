@@ -65,7 +65,7 @@ struct ServiceArgs {
     /// The time allowed for each of a handshake, a request's head, and its body
     #[arg(long, value_name = "TIME", env = "STAR_REQUEST_TIMEOUT", default_value = "10s", value_parser = timeout)]
     request_timeout: Duration,
-    /// Let pages from this origin, such as https://app.example, make requests
+    /// Let pages from this origin, such as `https://app.example`, make requests
     #[arg(long, value_name = "ORIGIN", env = "STAR_ALLOW_ORIGIN", value_delimiter = ',', value_parser = origin)]
     allow_origin: Vec<HeaderValue>,
     #[command(flatten)]
