@@ -165,6 +165,33 @@ fn accounts_are_private_and_outlast_kills_and_periods() {
 }
 
 #[test]
+fn kills_under_load_lose_no_acknowledged_change_and_never_fork_the_history() {
+    let sandbox = Sandbox::new();
+    let (site, key) = (Site::new(&sandbox), Secret::derive(&[1; 32]).public_key());
+    let mut acknowledged = Vec::new();
+    for round in 0..8 {
+        let mut updater = site.updater();
+        sandbox.ok(AUDIT);
+        std::thread::scope(|scope| {
+            let is_stored = |name: &String| {
+                sandbox.run(&format!("directory enrol {WRITE} {name} phone {key}")).code == Some(0)
+            };
+            let writer = scope.spawn(move || {
+                (0..).map(|n| format!("user-{round}-{n}")).take_while(is_stored).last()
+            });
+            scope.spawn(|| while sandbox.run(AUDIT).code == Some(0) {});
+            std::thread::sleep(std::time::Duration::from_millis(100 + 13 * round));
+            updater.kill();
+            acknowledged.extend(writer.join().unwrap());
+        });
+    }
+    let _servers = (site.updater(), site.replica());
+    site.enrol("last", "laptop");
+    acknowledged.iter().for_each(|name| site.shows(&format!("--user {name}"), "phone"));
+    site.shows("--user last", "laptop");
+}
+
+#[test]
 fn an_auditor_refuses_a_directory_that_starts_another_history() {
     let sandbox = Sandbox::new();
     let mut site = Site::new(&sandbox);
