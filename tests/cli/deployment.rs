@@ -48,13 +48,7 @@ impl Deployment {
     }
 
     fn states(&self) -> Vec<String> {
-        let status = self.sandbox.json(&format!("status --store {}", self.store));
-        status["epochs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|epoch| epoch["state"].as_str().unwrap().into())
-            .collect()
+        self.sandbox.states(&self.store)
     }
 }
 

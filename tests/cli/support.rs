@@ -118,6 +118,17 @@ impl Sandbox {
         served
     }
 
+    /// The state of each of a store's epochs.
+    pub fn states(&self, store: &str) -> Vec<String> {
+        let status = self.json(&format!("status --store {store}"));
+        status["epochs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|epoch| epoch["state"].as_str().unwrap().into())
+            .collect()
+    }
+
     /// Writes `cert.pem` and `key.pem`, for 127.0.0.1.
     pub fn certificate(&self) {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
