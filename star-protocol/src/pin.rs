@@ -5,7 +5,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::voprf::{PublicKey, SecretKey};
@@ -17,8 +16,7 @@ pub type Node = [u8; 32];
 /// The first epoch and the length of a schedule, and the Merkle root over its public keys.
 ///
 /// Its text form is `v1.SECONDS.FIRST.COUNT.ROOT`, with the root in hex.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Pin {
     epoch_length: EpochLength,
     first: Epoch,
@@ -151,16 +149,4 @@ impl FromStr for Pin {
     }
 }
 
-impl TryFrom<String> for Pin {
-    type Error = InvalidPin;
-
-    fn try_from(text: String) -> Result<Self, InvalidPin> {
-        text.parse()
-    }
-}
-
-impl From<Pin> for String {
-    fn from(pin: Pin) -> Self {
-        pin.to_string()
-    }
-}
+crate::serde_as_text!(Pin);

@@ -40,8 +40,7 @@ pub enum Form {
 }
 
 /// The hash of an issuer's master public key, written as `nr-hashed.HEX` or `nr-plain.HEX`.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct IssuerPin {
     form: Form,
     digest: [u8; 32],
@@ -334,16 +333,4 @@ impl FromStr for IssuerPin {
     }
 }
 
-impl TryFrom<String> for IssuerPin {
-    type Error = InvalidIssuerPin;
-
-    fn try_from(text: String) -> Result<Self, InvalidIssuerPin> {
-        text.parse()
-    }
-}
-
-impl From<IssuerPin> for String {
-    fn from(pin: IssuerPin) -> Self {
-        pin.to_string()
-    }
-}
+crate::serde_as_text!(IssuerPin);

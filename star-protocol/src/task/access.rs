@@ -4,8 +4,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::address::{check_url, origin};
 use super::{TaskError, TaskSpec, invalid};
 use crate::token::{IssuerPin, Purpose};
@@ -33,8 +31,7 @@ pub struct RelaySpec {
 }
 
 /// An RFC 9458 key configuration with X25519, written in hex.
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub struct GatewayConfig(Vec<u8>);
 
 /// Text that is not a [`GatewayConfig`].
@@ -149,16 +146,4 @@ impl FromStr for GatewayConfig {
     }
 }
 
-impl TryFrom<String> for GatewayConfig {
-    type Error = InvalidGatewayConfig;
-
-    fn try_from(text: String) -> Result<Self, InvalidGatewayConfig> {
-        text.parse()
-    }
-}
-
-impl From<GatewayConfig> for String {
-    fn from(config: GatewayConfig) -> Self {
-        config.to_string()
-    }
-}
+crate::serde_as_text!(GatewayConfig);
