@@ -1,7 +1,9 @@
 //! Labelled, length-framed hashing. Every label of the protocol is here.
 
+use curve25519_dalek::Scalar;
 use sha2::digest::Output;
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, Sha512};
+use zeroize::Zeroizing;
 
 pub(crate) const CONTEXT: &str = "star/v1/context";
 pub(crate) const OPRF_INPUT: &str = "star/v1/oprf-input";
@@ -49,4 +51,9 @@ pub(crate) fn framed<D: Digest>(label: &str, parts: &[&[u8]]) -> Output<D> {
 
 pub(crate) fn sha256(label: &str, parts: &[&[u8]]) -> [u8; 32] {
     framed::<Sha256>(label, parts).into()
+}
+
+/// SHA-512, so that the reduction leaves no bias.
+pub(crate) fn scalar(label: &str, parts: &[&[u8]]) -> Scalar {
+    Scalar::from_bytes_mod_order_wide(&Zeroizing::new(framed::<Sha512>(label, parts).into()))
 }

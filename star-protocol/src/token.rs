@@ -8,7 +8,7 @@ use hex::FromHex;
 use hmac::{Hmac, KeyInit, Mac};
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
-use sha2::{Sha256, Sha512};
+use sha2::Sha256;
 use zeroize::Zeroizing;
 
 use crate::attribute::{InvalidProof, MasterKey, MasterPublicKey};
@@ -233,11 +233,7 @@ impl VerifiedKey {
         let key = self.key.to_bytes();
         let nonces: Vec<_> =
             numbers.clone().map(|n| hash::sha256(hash::TOKEN_NONCE, &[seed, &key, &n])).collect();
-        let blind = |n: [u8; 2]| {
-            let wide =
-                Zeroizing::new(hash::framed::<Sha512>(hash::TOKEN_BLIND, &[seed, &key, &n]).into());
-            curve25519_dalek::Scalar::from_bytes_mod_order_wide(&wide)
-        };
+        let blind = |n: [u8; 2]| hash::scalar(hash::TOKEN_BLIND, &[seed, &key, &n]);
         let inputs: Vec<_> = nonces.iter().map(|nonce| self.scope.input(nonce)).collect();
         let blinded = Blinded::with_blinds(&inputs, Zeroizing::new(numbers.map(blind).collect()))?;
         Ok(TokenRequest { key: *self, nonces, blinded })

@@ -42,7 +42,7 @@ impl MasterKey {
     /// `MasterKeyGen`, for attributes of this many bytes.
     pub fn derive(seed: &[u8; 32], attribute_len: u8) -> Self {
         let scalar =
-            |i: u16| to_scalar(hash::MASTER_SCALAR, &[seed, &[attribute_len], &i.to_be_bytes()]);
+            |i: u16| hash::scalar(hash::MASTER_SCALAR, &[seed, &[attribute_len], &i.to_be_bytes()]);
         let scalars =
             Zeroizing::new((0..=8 * u16::from(attribute_len)).map(scalar).collect::<Vec<_>>());
         let table = curve25519_dalek::ristretto::RistrettoBasepointTable::create(&second_base());
@@ -104,8 +104,4 @@ fn ones(attribute: &[u8]) -> impl Iterator<Item = usize> {
 /// `H`. The paper samples it; a hash does as well, and need not be sent.
 fn second_base() -> RistrettoPoint {
     RistrettoPoint::from_uniform_bytes(&hash::framed::<Sha512>(hash::MASTER_BASE, &[]).into())
-}
-
-fn to_scalar(label: &str, parts: &[&[u8]]) -> Scalar {
-    Scalar::from_bytes_mod_order_wide(&Zeroizing::new(hash::framed::<Sha512>(label, parts).into()))
 }

@@ -9,7 +9,7 @@ use curve25519_dalek::{RistrettoPoint, Scalar};
 use vss::{Curve, Ristretto255};
 use zeroize::Zeroizing;
 
-use super::{MasterKey, MasterPublicKey, ones, second_base, to_scalar};
+use super::{MasterKey, MasterPublicKey, ones, second_base};
 use crate::hash;
 use crate::voprf::{ELEMENT_LEN, PublicKey};
 
@@ -37,7 +37,7 @@ impl MasterKey {
     pub fn prove(&self, attribute: &[u8]) -> Vec<u8> {
         assert_eq!(8 * attribute.len() + 1, self.scalars.len());
         let nonce = |i: usize| {
-            Zeroizing::new(to_scalar(
+            Zeroizing::new(hash::scalar(
                 hash::KEY_NONCE,
                 &[&*self.seed, attribute, &(i as u16).to_be_bytes()],
             ))
@@ -134,7 +134,7 @@ impl MasterPublicKey {
     }
 
     fn challenge(&self, attribute: &[u8], i: usize, previous: &[u8], points: &[u8]) -> Scalar {
-        to_scalar(
+        hash::scalar(
             hash::KEY_CHALLENGE,
             &[&self.digest, attribute, &(i as u16).to_be_bytes(), previous, points],
         )

@@ -7,11 +7,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
-use curve25519_dalek::ristretto::CompressedRistretto;
-use curve25519_dalek::traits::IsIdentity;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::CryptoRng;
-use sha2::Sha512;
+use vss::{Curve, Ristretto255};
 use zeroize::Zeroizing;
 
 use crate::{Epoch, Task, hash};
@@ -100,8 +98,7 @@ pub fn one_time_key(message: &[u8]) -> Result<[u8; 32], Error> {
 impl Secret {
     /// The long-term key with this seed.
     pub fn derive(seed: &[u8; 32]) -> Self {
-        let wide = Zeroizing::new(hash::framed::<Sha512>(hash::LOGIN_KEY, &[seed]).into());
-        Self::new(Scalar::from_bytes_mod_order_wide(&wide).into())
+        Self::new(hash::scalar(hash::LOGIN_KEY, &[seed]).into())
     }
 
     /// Its public half.
@@ -126,10 +123,7 @@ impl Secret {
 impl PublicKey {
     /// Refuses the identity, whose secret everyone knows.
     pub fn from_bytes(bytes: [u8; 32]) -> Option<Self> {
-        CompressedRistretto(bytes)
-            .decompress()
-            .filter(|point| !point.is_identity())
-            .map(|point| Self { point, bytes })
+        Ristretto255::decode_point(&bytes).map(|point| Self { point, bytes })
     }
 
     /// Its encoding.

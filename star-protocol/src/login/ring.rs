@@ -2,7 +2,6 @@
 
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::CryptoRng;
-use sha2::Sha512;
 
 use super::{Error, PublicKey, Secret};
 use crate::hash;
@@ -13,8 +12,7 @@ pub(super) const MEMBER_LEN: usize = 64;
 fn challenge(ring: &[&PublicKey], commitments: &[RistrettoPoint], message: &[u8]) -> Scalar {
     let keys: Vec<u8> = ring.iter().flat_map(|key| key.bytes).collect();
     let commitments: Vec<u8> = commitments.iter().flat_map(|point| point.compress().0).collect();
-    let wide = hash::framed::<Sha512>(hash::LOGIN_RING, &[&keys, &commitments, message]);
-    Scalar::from_bytes_mod_order_wide(&wide.into())
+    hash::scalar(hash::LOGIN_RING, &[&keys, &commitments, message])
 }
 
 /// `signer` is the secret's place in the ring. The flow fixes it, so it need not be hidden from timing.
