@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use star_client::host::Device;
+use star_client::host::{Device, Login};
 use star_client::{Error, Transport};
 use star_protocol::token::{IssuerPin, Purpose, Token, VerifiedKey};
 use star_protocol::{Epoch, IssuerSpec};
@@ -67,15 +67,10 @@ impl Devices {
                 }
             }
         };
-        let (login, seed) = (
-            self.login.sign(&format!("simulated-{}", self.next.fetch_add(1, Relaxed))),
-            rand::random(),
-        );
+        let (number, seed) = (self.next.fetch_add(1, Relaxed), rand::random());
         let enrolled = self.enrolled.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        if let Some(device) = enrolled {
-            return patiently(|| self.transport.tokens_for_device(issuer, &key, &device, &seed, 1))
-                .await;
-        }
+        let jwt = || Login::Jwt(self.login.sign(&format!("simulated-{number}")));
+        let login = enrolled.as_ref().map_or_else(jwt, Login::Device);
         patiently(|| self.transport.tokens(issuer, &key, &login, &seed, 1)).await
     }
 }

@@ -7,6 +7,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use star_client::Transport;
+use star_client::host::Login;
 use star_protocol::keys::{Coins, LayerKey};
 use star_protocol::report::{Header, ReportId};
 use star_protocol::token::Purpose;
@@ -145,18 +146,17 @@ async fn stock(
     count: usize,
 ) -> Result<Tokens> {
     let device = login.device()?;
-    let jwt = if device.is_some() { Ok(String::new()) } else { login.read() };
-    let jwt = jwt.map_err(|problem| usage(format!("the task needs tokens: {problem}")))?;
+    let login = match &device {
+        Some(device) => Login::Device(device),
+        None => Login::Jwt(
+            login.read().map_err(|problem| usage(format!("the task needs tokens: {problem}")))?,
+        ),
+    };
     let (key, mut tokens) =
         (patiently(|| transport.token_key(Purpose::Report, issuer, epoch)).await?, Vec::new());
     while tokens.len() < count {
         let (seed, count) = (rand::random(), MAX_BATCH.min(count - tokens.len()));
-        let fetched = match &device {
-            Some(device) => {
-                patiently(|| transport.tokens_for_device(issuer, &key, device, &seed, count)).await
-            }
-            None => patiently(|| transport.tokens(issuer, &key, &jwt, &seed, count)).await,
-        };
+        let fetched = patiently(|| transport.tokens(issuer, &key, &login, &seed, count)).await;
         tokens.extend(
             fetched.context("cover runs once an epoch, as the token server's --cover-device")?,
         );

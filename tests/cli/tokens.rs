@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use serde_json::{Value, json};
+use star_client::host::Login;
 use star_client::{Error, Outcome, Transport};
 use star_protocol::http::Refusal;
 use star_protocol::token::{Form, Purpose, Token};
@@ -106,7 +107,7 @@ impl Site {
                 .tokens(
                     issuer,
                     &transport.token_key(purpose, issuer, epoch).await?,
-                    login,
+                    &Login::Jwt(login.into()),
                     &[seed; 32],
                     count,
                 )

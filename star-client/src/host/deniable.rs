@@ -1,11 +1,11 @@
 //! Logging in with a device's own key.
 
-use star_protocol::IssuerSpec;
 use star_protocol::login::dakez::Hello;
 use star_protocol::login::{self, Audience, Identity, MEDIA_TYPE, Secret, xzdh};
-use star_protocol::token::{Token, VerifiedKey};
+use star_protocol::token::TokenRequest;
+use star_protocol::{Epoch, IssuerSpec};
 
-use super::exchange::{blind, join};
+use super::exchange::join;
 use super::{Exchange, Http, Request};
 use crate::Error;
 
@@ -38,19 +38,18 @@ impl Device {
 }
 
 impl<H: Http> Exchange<H> {
-    /// Like [`tokens`](Self::tokens), with a deniable login.
-    pub async fn tokens_for_device(
+    /// Gives the issuer's answer, decrypted but not yet verified.
+    pub(super) async fn log_in_deniably(
         &self,
         issuer: &IssuerSpec,
-        key: &VerifiedKey,
+        epoch: Epoch,
         device: &Device,
-        seed: &[u8; 32],
-        count: usize,
-    ) -> Result<Vec<Token>, Error> {
+        blinded: &TokenRequest,
+    ) -> Result<Vec<u8>, Error> {
         let server = issuer
             .login_key
             .ok_or(Error::Misuse("the task has no `login_key` for its token server"))?;
-        let (audience, blinded) = (Audience::new(&self.task, server), blind(key, seed, count)?);
+        let audience = Audience::new(&self.task, server);
         let post = |path: &str, body| Request {
             identifies: true,
             ..Request::post(join(&issuer.url, path), MEDIA_TYPE, body)
@@ -65,11 +64,10 @@ impl<H: Http> Exchange<H> {
             hello.finish(&device.secret, &second, &mut rand::rng())
         }
         .map_err(unpinned)?;
-        let (sealed, answer_key) = session.seal(key.epoch(), blinded.as_bytes());
+        let (sealed, answer_key) = session.seal(epoch, blinded.as_bytes());
         let answer = self
-            .send(post(&format!("v1/epochs/{}/login", key.epoch()), [message, sealed].concat()))
+            .send(post(&format!("v1/epochs/{epoch}/login"), [message, sealed].concat()))
             .await?;
-        let answer = answer_key.open(&answer.body).map_err(unpinned)?;
-        blinded.finish(&answer).map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
+        answer_key.open(&answer.body).map_err(unpinned)
     }
 }

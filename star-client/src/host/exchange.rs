@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use star_protocol::http::{RANDOMNESS_REQUEST, REPORTS, Refusal, TOKEN_REQUEST};
-use star_protocol::token::{Purpose, Token, TokenRequest, VerifiedKey};
+use star_protocol::token::{Purpose, Token, VerifiedKey};
 use star_protocol::{Epoch, IssuerSpec, Measurement, Task};
 
-use super::{Http, LARGEST_ANSWER, Request, Response, oblivious};
+use super::{Device, Http, LARGEST_ANSWER, Request, Response, oblivious};
 use crate::{EpochKeys, Error, PendingReport};
 
 pub(super) const NO_COLLECTOR: Error = Error::Misuse(
@@ -18,6 +18,21 @@ pub(super) const NO_COLLECTOR: Error = Error::Misuse(
 pub struct Exchange<H> {
     pub(crate) task: Task,
     pub(crate) http: H,
+}
+
+/// How a device tells a token server who it is.
+#[non_exhaustive]
+pub enum Login<'a> {
+    /// A JWT from the operator's login provider.
+    Jwt(String),
+    /// Deniably, with the device's own key.
+    Device(&'a Device),
+}
+
+impl std::fmt::Debug for Login<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Login").finish_non_exhaustive()
+    }
 }
 
 /// A request that failed.
@@ -170,19 +185,25 @@ impl<H: Http> Exchange<H> {
         &self,
         issuer: &IssuerSpec,
         key: &VerifiedKey,
-        login: &str,
+        login: &Login<'_>,
         seed: &[u8; 32],
         count: usize,
     ) -> Result<Vec<Token>, Error> {
-        let blinded = blind(key, seed, count)?;
-        let url = join(&issuer.url, &format!("v1/epochs/{}/tokens", key.epoch()));
-        let request = Request::post(url, TOKEN_REQUEST, blinded.as_bytes().into());
-        let answer = self
-            .send(Request { authorization: Some(bearer(login)?), identifies: true, ..request })
-            .await?;
-        blinded
-            .finish(&answer.body)
-            .map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
+        let blinded = key
+            .request(seed, count)
+            .map_err(|_| Error::Misuse("ask for 1 to 1,024 tokens at a time"))?;
+        let answer = match login {
+            Login::Jwt(jwt) => {
+                let url = join(&issuer.url, &format!("v1/epochs/{}/tokens", key.epoch()));
+                let request = Request::post(url, TOKEN_REQUEST, blinded.as_bytes().into());
+                let authorization = Some(bearer(jwt)?);
+                self.send(Request { authorization, identifies: true, ..request }).await?.body
+            }
+            Login::Device(device) => {
+                self.log_in_deniably(issuer, key.epoch(), device, &blinded).await?
+            }
+        };
+        blinded.finish(&answer).map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
     }
 
     pub(super) async fn send(&self, request: Request) -> Result<Response, HttpError> {
@@ -203,14 +224,6 @@ pub(super) fn bearer(login: &str) -> Result<String, Error> {
     is_token
         .then(|| format!("Bearer {}", login.trim()))
         .ok_or_else(|| Error::Login("what was given is not a JWT".into()))
-}
-
-pub(super) fn blind(
-    key: &VerifiedKey,
-    seed: &[u8; 32],
-    count: usize,
-) -> Result<TokenRequest, Error> {
-    key.request(seed, count).map_err(|_| Error::Misuse("ask for 1 to 1,024 tokens at a time"))
 }
 
 pub(super) fn join(base: &str, path: &str) -> String {

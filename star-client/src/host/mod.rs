@@ -19,7 +19,7 @@ mod wallet;
 pub use deniable::Device;
 #[cfg(feature = "directory")]
 pub use directory::Directory;
-pub use exchange::{Exchange, HttpError};
+pub use exchange::{Exchange, HttpError, Login};
 pub use reporter::{Flushed, Outcome, Reporter};
 pub use state::{OutboxError, OutboxErrorKind};
 pub use vectors::check_vectors;

@@ -8,7 +8,7 @@ use star_protocol::token::Token;
 use star_protocol::{Epoch, IssuerSpec};
 
 use super::state::{Moment, State};
-use super::{Flushed, Host, Reporter};
+use super::{Flushed, Host, Login, Reporter};
 use crate::Error;
 
 /// The longest that a login holds off an upload, or the reverse. The task's jitter can shorten it.
@@ -62,7 +62,7 @@ impl<H: Host> Reporter<H> {
                 continue;
             };
             // A login that the user has yet to give stays due, since asking again costs no server anything.
-            let login = match self.jwt(issuer).await {
+            let login = match self.login(issuer).await {
                 Ok(login) => login,
                 Err(error) => {
                     flushed.failure = Some(error);
@@ -79,13 +79,8 @@ impl<H: Host> Reporter<H> {
             }
             let fetched = async {
                 let key = self.exchange.token_key(purpose, issuer, epoch).await?;
-                let (exchange, count) = (&self.exchange, spec.quota(purpose) as usize);
-                match self.host().device() {
-                    Some(device) => {
-                        exchange.tokens_for_device(issuer, &key, device, &order.seed, count).await
-                    }
-                    None => exchange.tokens(issuer, &key, &login, &order.seed, count).await,
-                }
+                let count = spec.quota(purpose) as usize;
+                self.exchange.tokens(issuer, &key, &login, &order.seed, count).await
             };
             let (order_left, tokens) = match fetched.await {
                 Ok(tokens) => (None, tokens),
@@ -113,13 +108,12 @@ impl<H: Host> Reporter<H> {
         Ok(())
     }
 
-    /// Empty for a device that has its own key.
-    async fn jwt(&self, issuer: &IssuerSpec) -> Result<String, Error> {
-        if self.host().device().is_some() {
-            return Ok(String::new());
+    async fn login(&self, issuer: &IssuerSpec) -> Result<Login<'_>, Error> {
+        if let Some(device) = self.host().device() {
+            return Ok(Login::Device(device));
         }
-        let login = self.host().login(&issuer.url).await.map_err(Error::Login)?;
-        super::exchange::bearer(&login).map(|_| login)
+        let jwt = self.host().login(&issuer.url).await.map_err(Error::Login)?;
+        super::exchange::bearer(&jwt).map(|_| Login::Jwt(jwt))
     }
 
     pub(super) fn next_login(&self, state: &State) -> Option<SystemTime> {

@@ -17,7 +17,7 @@ mod network;
 use folder::Folder;
 pub use network::{Network, Transport};
 
-type Login = dyn Fn(&str) -> Result<String, String> + Send + Sync;
+type JwtSource = dyn Fn(&str) -> Result<String, String> + Send + Sync;
 
 /// One device's reporter for one task. Any number of processes may share its outbox, and no two
 /// of its requests share a connection.
@@ -38,7 +38,7 @@ struct Native {
     network: Network,
     folder: Folder,
     clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
-    login: Arc<Login>,
+    login: Arc<JwtSource>,
     device: Option<Arc<Device>>,
 }
 
