@@ -94,11 +94,9 @@ async fn evaluate(
     epoch: Result<Path<Epoch>, PathRejection>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    let (payer, token) =
-        (service.limiter.payer(&request), request.headers().get(header::AUTHORIZATION).cloned());
+    let (payer, token) = (service.limiter.payer(&request), star_service::authorization(&request));
     let body = service.bodies.read(request).await?;
-    let Path(epoch) =
-        epoch.map_err(|_| Problem::new(Refusal::Malformed, "the epoch must be a number"))?;
+    let epoch = star_service::epoch_in(epoch)?;
     let malformed = |error| Problem::new(Refusal::Malformed, error);
     let elements = voprf::element_count(body.as_ref()).map_err(malformed)? as u32;
     let key = service.keyring.key(epoch)?;
@@ -113,9 +111,9 @@ async fn evaluate(
         }
         let message = body.as_ref().to_vec();
         let check = move || {
-            own.tokens.as_ref().map(|(redeemer, _)| {
-                redeemer.check(token.as_ref().map(|t| t.as_bytes()), epoch, &message)
-            })
+            own.tokens
+                .as_ref()
+                .map(|(redeemer, _)| redeemer.check(token.as_deref(), epoch, &message))
         };
         if let Some(token) = service.workers.run(1, check).await? {
             spent.spend(token?).await?;

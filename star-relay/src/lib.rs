@@ -11,7 +11,6 @@
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -72,10 +71,11 @@ async fn forward(
     let body = bodies.read(request).await?;
     // A new request, on a connection that all clients share: no header of the client's is copied.
     let onward = host::Request::post(relay.gateway.clone(), OHTTP_REQUEST, body.as_ref().to_vec());
-    let answer = relay.network.send(onward).await.map_err(|_| {
-        Problem::new(Refusal::GatewayUnreachable, "send the same request again later")
-            .retry_after(Duration::from_secs(2))
-    })?;
+    let answer = relay
+        .network
+        .send(onward)
+        .await
+        .map_err(|_| Problem::try_later(Refusal::GatewayUnreachable))?;
 
     let mut response =
         (StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY), answer.body)

@@ -24,6 +24,11 @@ impl Problem {
             .retry_after(Duration::from_secs(1))
     }
 
+    /// The answer when something behind the server, such as its store, has failed.
+    pub fn try_later(refusal: Refusal) -> Self {
+        Self::new(refusal, "send the same request again later").retry_after(Duration::from_secs(2))
+    }
+
     /// Adds a `Retry-After` header, rounded up to a second.
     pub fn retry_after(self, delay: Duration) -> Self {
         Self { retry_after: Some(delay), ..self }

@@ -7,7 +7,7 @@ use star_database::{Connection, Database, Error, Location};
 use star_protocol::http::Refusal;
 use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
-use star_service::{Clock, Problem};
+use star_service::{Clock, LogLimit, Problem};
 use tokio::sync::oneshot;
 
 /// Rows deleted in one statement, so that requests are never held up for long.
@@ -61,10 +61,7 @@ impl Books {
             Ok(Box::new(move || drop(reply.send(result))))
         });
         self.0.try_send((row, job)).map_err(|_| Problem::overloaded())?;
-        let failed = || {
-            Problem::new(Refusal::Storage, "send the same request again later")
-                .retry_after(Duration::from_secs(2))
-        };
+        let failed = || Problem::try_later(Refusal::Storage);
         tokio::time::timeout(PATIENCE, answer).await.map_err(|_| failed())?.map_err(|_| failed())
     }
 }
@@ -74,7 +71,7 @@ fn work(
     queue: &Receiver<([u8; 32], Job)>,
     mut tidy: impl FnMut(&mut dyn Database) -> Result<bool, Error>,
 ) {
-    let (mut next_tidy, mut logged_at) = (Instant::now(), None::<Instant>);
+    let (mut next_tidy, mut log_limit) = (Instant::now(), LogLimit::default());
     loop {
         let mut outcome =
             match queue.recv_timeout(next_tidy.saturating_duration_since(Instant::now())) {
@@ -100,10 +97,9 @@ fn work(
             outcome = outcome.and(more.map(drop));
         }
         if let Err(error) = outcome
-            && logged_at.is_none_or(|at| at.elapsed() >= TIDY_EVERY)
+            && log_limit.allows()
         {
             tracing::error!(%error, "the store is failing; requests get a 503");
-            logged_at = Some(Instant::now());
         }
     }
 }

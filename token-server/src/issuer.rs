@@ -146,9 +146,7 @@ impl Issuer {
 
     /// Tokens are issued for an epoch from the one before it, until it is sealed.
     fn epoch(&self, path: Result<Path<Epoch>, PathRejection>) -> Result<Epoch, Problem> {
-        let Path(epoch) =
-            path.map_err(|_| Problem::new(Refusal::Malformed, "the epoch must be a number"))?;
-        let now = self.clock.now();
+        let (epoch, now) = (star_service::epoch_in(path)?, self.clock.now());
         if epoch.0 > self.task.epochs_near(now).end().0.saturating_add(1) {
             return Err(Problem::new(
                 Refusal::EpochNotStarted,
@@ -206,7 +204,7 @@ async fn issue(
     epoch: Result<Path<Epoch>, PathRejection>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    let login = request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes().to_vec());
+    let login = star_service::authorization(&request);
     let (body, own) = (service.bodies.read(request).await?, service.clone());
     let check = move || match &own.issuer.login {
         Some(checker) => checker.device(&login.unwrap_or_default()),

@@ -1,7 +1,6 @@
 //! The directory itself: one [`Updater`], any number of [`Replica`]s, and their routes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::rejection::PathRejection;
@@ -10,7 +9,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use star_protocol::http::Refusal;
-use star_service::{BodyReader, Problem, Registry, Server, Workers};
+use star_service::{BodyReader, Problem, Registry, Server, Workers, authorization, epoch_in};
 use zeroize::Zeroizing;
 
 use crate::{AccountId, Change, Hash, Key, MEDIA_TYPE, Query, hash};
@@ -126,24 +125,11 @@ impl<T> Role<T> {
     }
 }
 
-fn authorization(request: &Request) -> Vec<u8> {
-    request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .map(|value| value.as_bytes().into())
-        .unwrap_or_default()
-}
-
-fn storage_problem() -> Problem {
-    Problem::new(Refusal::Storage, "send the same request again later")
-        .retry_after(Duration::from_secs(2))
-}
-
 async fn lookup(
     Shared(role): Shared<Arc<Role<Replica>>>,
     request: Request,
 ) -> Result<impl IntoResponse, Problem> {
-    let (authorization, own) = (authorization(&request), role.clone());
+    let (authorization, own) = (authorization(&request).unwrap_or_default(), role.clone());
     let query: Query = role.read(request).await?;
     // Names are short, and the cache keeps them.
     if matches!(&query.key, Key::Task(name) | Key::Username(name) | Key::Device(_, name) if name.len() > 128)
@@ -158,7 +144,7 @@ async fn change(
     Shared(role): Shared<Arc<Role<Updater>>>,
     request: Request,
 ) -> Result<StatusCode, Problem> {
-    if !role.own.writer.admits(&authorization(&request)) {
+    if !role.own.writer.admits(&authorization(&request).unwrap_or_default()) {
         return Err(Problem::new(Refusal::LoginRefused, "changes need the writer's credential"));
     }
     let changes: Vec<Change> = role.read(request).await?;
@@ -182,10 +168,8 @@ async fn audit(
     Shared(role): Shared<Arc<Role<Updater>>>,
     epoch: Result<Path<u64>, PathRejection>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (Path(epoch), own) = (
-        epoch.map_err(|_| Problem::new(Refusal::Malformed, "the epoch must be a number"))?,
-        role.clone(),
-    );
+    let (epoch, own) = (epoch_in(epoch)?, role.clone());
     let step = role.workers.run(QUEUE_PER_THREAD / 16, move || own.own.step(epoch)).await?;
-    Ok(([(header::CONTENT_TYPE, MEDIA_TYPE)], step.ok().flatten().ok_or_else(storage_problem)?))
+    let step = step.ok().flatten().ok_or_else(|| Problem::try_later(Refusal::Storage))?;
+    Ok(([(header::CONTENT_TYPE, MEDIA_TYPE)], step))
 }

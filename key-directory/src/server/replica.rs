@@ -1,11 +1,11 @@
 //! A query service. It only reads the database, and follows the epochs that every auditor has co-signed.
 
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use star_database::{Error, Location};
 use star_protocol::http::Refusal;
-use star_service::Problem;
+use star_service::{LogLimit, Problem};
 
 use super::log::Log;
 use super::{Credential, StartError, State};
@@ -29,14 +29,13 @@ impl Replica {
         let (mut log, view, trust) =
             (Log::open(store, false).map_err(failed)?, Arc::new(View::default()), trust.clone());
         follow(&mut log, &trust, &view).map_err(failed)?;
-        let (weak, mut logged_at) = (Arc::downgrade(&view), None::<Instant>);
+        let (weak, mut log_limit) = (Arc::downgrade(&view), LogLimit::default());
         std::thread::Builder::new().name("follow".into()).spawn(move || {
             while let Some(view) = weak.upgrade() {
                 if let Err(error) = follow(&mut log, &trust, &view)
-                    && logged_at.is_none_or(|at| at.elapsed() > Duration::from_secs(10))
+                    && log_limit.allows()
                 {
                     tracing::error!(%error, "cannot follow the directory");
-                    logged_at = Some(Instant::now());
                 }
                 std::thread::sleep(POLL);
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use star_database::{Error, Location};
 use star_protocol::http::Refusal;
-use star_service::{Clock, Problem};
+use star_service::{Clock, LogLimit, Problem};
 use tokio::sync::oneshot;
 
 use super::changes::Batch;
@@ -84,7 +84,7 @@ impl Updater {
     pub(super) async fn submit(&self, job: Job) -> Result<(), Problem> {
         let (reply, outcome) = oneshot::channel();
         self.queue.try_send((job, reply)).map_err(|_| Problem::overloaded())?;
-        outcome.await.unwrap_or_else(|_| Err(super::storage_problem()))
+        outcome.await.unwrap_or_else(|_| Err(Problem::try_later(Refusal::Storage)))
     }
 
     pub(super) fn step(&self, epoch: u64) -> Result<Option<Vec<u8>>, Error> {
@@ -100,7 +100,7 @@ impl std::fmt::Debug for Updater {
 
 impl Task {
     fn run(mut self, queue: &Receiver<(Job, Reply)>) {
-        let mut logged_at = None::<Instant>;
+        let mut log_limit = LogLimit::default();
         loop {
             let first = match queue.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -115,10 +115,9 @@ impl Task {
                 }
             }
             if let Err(error) = self.step(jobs)
-                && logged_at.is_none_or(|at| at.elapsed() > Duration::from_secs(10))
+                && log_limit.allows()
             {
                 tracing::error!(%error, "cannot add an epoch; check the store, and that no other update task writes to it");
-                logged_at = Some(Instant::now());
             }
         }
     }

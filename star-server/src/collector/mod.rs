@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::routing::post;
 use star_protocol::http::{GATEWAY_PATH, OHTTP_REQUEST, REPORTS, Refusal};
 use star_protocol::report::ReportError;
@@ -170,10 +170,10 @@ async fn upload(
     State(service): State<Arc<Service>>,
     request: Request,
 ) -> Result<StatusCode, Problem> {
-    let token = request.headers().get(header::AUTHORIZATION).cloned();
+    let token = star_service::authorization(&request);
     let (body, own) = (service.bodies.read(request).await?, service.clone());
     let is_quick = body.as_ref().len() <= CHECK_INLINE && service.redeemer.is_none();
-    let check = move || own.check(body, token.as_ref().map(|token| token.as_bytes()));
+    let check = move || own.check(body, token.as_deref());
     service.store(if is_quick { check()? } else { service.workers.run(1, check).await?? }).await
 }
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use star_service::{Clock, Problem};
+use star_service::{Clock, LogLimit, Problem};
 use tokio::sync::oneshot;
 
 use super::Metrics;
@@ -15,7 +15,6 @@ const QUEUE: usize = 4096;
 const COMMIT_BYTES: usize = 16 << 20;
 /// How often epochs are sealed and purged, whether or not reports arrive.
 const TICK: Duration = Duration::from_secs(1);
-const LOG_EVERY: Duration = Duration::from_secs(10);
 
 /// `None` if the upload is on disk, or what kept it out. Dropped if the store fails.
 type Reply = oneshot::Sender<Option<Refused>>;
@@ -27,7 +26,7 @@ struct Thread {
     clock: Clock,
     retention: Option<Duration>,
     metrics: Metrics,
-    logged_at: Option<Instant>,
+    log_limit: LogLimit,
 }
 
 impl Writer {
@@ -39,7 +38,7 @@ impl Writer {
         metrics: Metrics,
     ) -> std::io::Result<(Self, oneshot::Receiver<()>)> {
         let ((sender, queue), (ending, ended)) = (sync_channel(QUEUE), oneshot::channel());
-        let thread = Thread { store, clock, retention, metrics, logged_at: None };
+        let thread = Thread { store, clock, retention, metrics, log_limit: LogLimit::default() };
         std::thread::Builder::new().name("store".into()).spawn(move || {
             thread.run(&queue);
             drop(ending);
@@ -118,9 +117,8 @@ impl Thread {
 
     fn failed(&mut self, error: &StoreError) {
         self.metrics.store_errors.inc();
-        if self.logged_at.is_none_or(|at| at.elapsed() >= LOG_EVERY) {
+        if self.log_limit.allows() {
             tracing::error!(%error, "the store is failing; uploads get a 503");
-            self.logged_at = Some(Instant::now());
         }
     }
 }
