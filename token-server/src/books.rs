@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use star_database::{Connection, Database, Error, Location};
+use star_database::{Connection, Database, Error, Location, Param};
 use star_protocol::http::Refusal;
 use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
@@ -11,7 +11,7 @@ use star_service::{Clock, LogLimit, Problem};
 use tokio::sync::oneshot;
 
 /// Rows deleted in one statement, so that requests are never held up for long.
-pub(crate) const FORGET_STEP: u64 = 4096;
+const FORGET_STEP: u64 = 4096;
 const QUEUE: usize = 4096;
 const TIDY_EVERY: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,6 +31,22 @@ pub(crate) fn scope(task: &Task, purpose: Purpose) -> Vec<u8> {
 pub(crate) fn first_kept(task: &Task, clock: &Clock) -> Epoch {
     let (spec, now) = (task.spec(), clock.now());
     spec.epoch_length.epoch_at(now.checked_sub(spec.upload_window + spec.clock_skew).unwrap_or(now))
+}
+
+/// Deletes some of a table's rows of epochs before `first_kept`, and says whether any may be left.
+/// `key` is the column that tells an epoch's rows apart.
+pub(crate) fn forget(
+    database: &mut dyn Database,
+    table: &str,
+    key: &str,
+    scope: &[u8],
+    first_kept: Epoch,
+) -> Result<bool, Error> {
+    let some = format!(
+        "SELECT epoch, {key} FROM {table} WHERE scope = $1 AND epoch < $2 LIMIT {FORGET_STEP}"
+    );
+    let sql = format!("DELETE FROM {table} WHERE scope = $1 AND (epoch, {key}) IN ({some})");
+    Ok(database.execute(&sql, &[Param::Bytes(scope), first_kept.into()])? == FORGET_STEP)
 }
 
 impl Books {

@@ -3,7 +3,7 @@
 use star_database::{Database, Error, Param, Schema};
 use star_protocol::Epoch;
 
-use crate::books::FORGET_STEP;
+use crate::books;
 
 /// A device is a hash of its name and the epoch. The request is a hash of its last blinded tokens.
 pub(crate) const SCHEMA: Schema = Schema {
@@ -91,9 +91,5 @@ pub(crate) fn forget(
     scope: &[u8],
     first_kept: Epoch,
 ) -> Result<bool, Error> {
-    let some = format!(
-        "SELECT epoch, device FROM star_quotas WHERE scope = $1 AND epoch < $2 LIMIT {FORGET_STEP}"
-    );
-    let sql = format!("DELETE FROM star_quotas WHERE scope = $1 AND (epoch, device) IN ({some})");
-    Ok(database.execute(&sql, &[Param::Bytes(scope), first_kept.into()])? == FORGET_STEP)
+    books::forget(database, "star_quotas", "device", scope, first_kept)
 }

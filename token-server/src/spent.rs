@@ -6,7 +6,7 @@ use star_protocol::token::{Purpose, Redemption};
 use star_protocol::{Epoch, Task};
 use star_service::{Clock, Problem};
 
-use crate::books::{Books, FORGET_STEP, scope};
+use crate::books::{self, Books, scope};
 
 /// The table. It has no time, and on SQLite no order of arrival.
 pub const SCHEMA: Schema = Schema {
@@ -57,12 +57,7 @@ pub fn forget(
     purpose: Purpose,
     first_kept: Epoch,
 ) -> Result<bool, Error> {
-    let some = format!(
-        "SELECT epoch, token FROM star_spent WHERE scope = $1 AND epoch < $2 LIMIT {FORGET_STEP}"
-    );
-    let sql = format!("DELETE FROM star_spent WHERE scope = $1 AND (epoch, token) IN ({some})");
-    Ok(database.execute(&sql, &[Param::Bytes(&scope(task, purpose)), first_kept.into()])?
-        == FORGET_STEP)
+    books::forget(database, "star_spent", "token", &scope(task, purpose), first_kept)
 }
 
 /// The refusal of a [`Spend::Reuse`].
@@ -82,7 +77,7 @@ impl Evaluations {
     pub fn open(location: &Location, task: &Task, clock: Clock) -> Result<Self, crate::Error> {
         let own = task.clone();
         let tidy = move |database: &mut dyn Database| {
-            forget(database, &own, Purpose::Evaluation, crate::books::first_kept(&own, &clock))
+            forget(database, &own, Purpose::Evaluation, books::first_kept(&own, &clock))
         };
         Ok(Self {
             task: task.clone(),

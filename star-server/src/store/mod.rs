@@ -223,7 +223,7 @@ impl Store {
     /// Does one step of deleting aggregated epochs whose windows ended `retention` ago.
     ///
     /// Call it again while it returns `true`. A purge that was cut short resumes, whatever the
-    /// retention is. On Kafka it does nothing, since the topics' own retention deletes.
+    /// retention is. On Kafka it deletes only spent tokens, since the topics have their own.
     pub fn purge_step(
         &mut self,
         now: SystemTime,
@@ -348,6 +348,13 @@ fn agree(stored: &str, expected: Option<&Task>) -> Result<Task, Failure> {
         }
         _ => Ok(expected.cloned().unwrap_or(stored)),
     }
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    // AWS-LC aborts the process before it would give bytes that are not random.
+    aws_lc_rs::rand::fill(&mut bytes).expect("it does not fail");
+    bytes
 }
 
 impl std::fmt::Debug for Store {

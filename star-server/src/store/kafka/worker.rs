@@ -195,9 +195,7 @@ impl Worker {
             if stop.load(Relaxed) { Err(io::Error::other("stopped")) } else { Ok(()) }
         }))?;
 
-        let mut attempt = [0; 8];
-        aws_lc_rs::rand::fill(&mut attempt)
-            .map_err(|_| Failure::Database("no randomness".into()))?;
+        let attempt = crate::store::random();
         let mut chunks = Chunks { cluster, partition, attempt, offsets: None };
         let publish =
             |mut out: BufWriter<_>| aggregator.finish_into(&mut out).and_then(|()| out.flush());

@@ -3,7 +3,7 @@
 use star_database::{Database, Param, Row, transaction};
 use vault::{Envelope, Head, KeyId, Place, Record, Storage};
 
-use crate::store::Failure;
+use crate::store::{Failure, random};
 
 /// What [`record`] reads.
 pub(super) const RECORD: &str = "version, root_key, header, checksum, records";
@@ -28,13 +28,6 @@ pub(super) fn record(store: [u8; 16], place: Place, mut row: Row) -> Result<Reco
 
 pub(super) fn changed(place: Place) -> Failure {
     Failure::Damaged(format!("{place} has changed"))
-}
-
-pub(super) fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    // AWS-LC aborts the process before it would give bytes that are not random.
-    aws_lc_rs::rand::fill(&mut bytes).expect("it does not fail");
-    bytes
 }
 
 fn failed(error: impl Into<Failure>) -> vault::Error {

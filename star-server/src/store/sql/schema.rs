@@ -34,7 +34,7 @@ pub(super) fn check(
     let (database, text) = (connection.get()?, task.filter(|_| claim).map(Task::to_toml));
     let text = text.as_ref().map(|text| [Param::Bytes(text.as_bytes())]);
     if let Some(text) = &text {
-        let id = super::batches::random::<16>();
+        let id = crate::store::random::<16>();
         database.execute(
             "INSERT INTO star_vault VALUES (1, $1, 0, 0) ON CONFLICT DO NOTHING",
             &[Param::Bytes(&id)],
