@@ -6,6 +6,7 @@ pub mod bench;
 pub mod cover;
 pub mod demo;
 pub mod directory;
+mod folder;
 pub mod init;
 pub mod inspect;
 pub mod keygen;

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use key_directory::{PublicKey, SigningKey, Trust};
 use star_protocol::Threshold;
 use star_service::KeyFile;
 
 use crate::args::{self, usage};
+use crate::commands::folder::{self, NewKey};
 use crate::commands::serve::DIRECTORY_ADDRESS;
-use crate::directory::{self, AUDITOR, FILE, READER, SIGNER, WRITER};
-use crate::files::Output;
+use crate::directory::{AUDITOR, FILE, READER, SIGNER, WRITER};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -37,27 +37,23 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut keys = vec![
-        ("directory.key", KeyFile::generate(SIGNER), "for the update task alone."),
-        (
-            "writer.key",
-            KeyFile::generate(WRITER),
-            "for the update task, and whoever publishes and enrols.",
-        ),
-        ("reader.key", KeyFile::generate(READER), "for query services and token servers."),
-    ];
-    let (public, mut auditors) =
-        (|file: &KeyFile| SigningKey::from_seed(file.seed()).public_key(), args.auditor);
+    let mut keys = Vec::new();
+    let mut generate = |name, kind, purpose| {
+        let key = KeyFile::generate(kind);
+        let public = SigningKey::from_seed(key.seed()).public_key();
+        keys.push(NewKey::new(args.dir.join(name), purpose, move |path| key.create(path)));
+        public
+    };
+    let key = generate("directory.key", SIGNER, "for the update task alone.");
+    generate("writer.key", WRITER, "for the update task, and whoever publishes and enrols.");
+    generate("reader.key", READER, "for query services and token servers.");
+    let mut auditors = args.auditor;
     if auditors.is_empty() {
-        keys.push((
-            "auditor.key",
-            KeyFile::generate(AUDITOR),
-            "for trials only: an auditor that the vendor runs checks nothing.",
-        ));
-        auditors.push(public(&keys[3].1));
+        let purpose = "for trials only: an auditor that the vendor runs checks nothing.";
+        auditors.push(generate("auditor.key", AUDITOR, purpose));
     }
     let url = args.url.unwrap_or_else(|| format!("http://{DIRECTORY_ADDRESS}"));
-    let mut trust = Trust::new(url, public(&keys[0].1), auditors, args.min_threshold.get());
+    let mut trust = Trust::new(url, key, auditors, args.min_threshold.get());
     trust.update_url = args.update_url;
     (trust.max_age_seconds, trust.period_seconds) = (args.max_age.as_secs(), args.period.as_secs());
     let text = trust.to_toml();
@@ -68,21 +64,11 @@ pub fn run(args: Args) -> Result<()> {
         return Err(usage(error));
     }
 
-    let paths = keys.iter().map(|key| key.0).chain([FILE]).map(|name| args.dir.join(name));
-    if let Some(taken) = paths.into_iter().find(|path| path.symlink_metadata().is_ok()) {
-        bail!(
-            "{} already exists, and is never overwritten; choose another folder",
-            taken.display()
-        );
+    let path = args.dir.join(FILE);
+    folder::write(&args.dir, &keys, &path, &text, "is never overwritten; choose another folder")?;
+    for NewKey { path, purpose, .. } in &keys {
+        terminal::say(format_args!("Wrote {}, a secret {purpose}", path.display()));
     }
-    std::fs::create_dir_all(&args.dir)
-        .with_context(|| format!("cannot make {}", args.dir.display()))?;
-    for (name, key, purpose) in keys {
-        key.create(&args.dir.join(name))?;
-        terminal::say(format_args!("Wrote {}, a secret {purpose}", args.dir.join(name).display()));
-    }
-    let path = args.dir.join(directory::FILE);
-    Output::open(Some(&path))?.finish(|out| out.write_all(text.as_bytes()))?;
     terminal::say(format_args!("Wrote {}, which is public: clients ship with it.", path.display()));
     Ok(())
 }

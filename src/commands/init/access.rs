@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use star_protocol::token::{Form, InvalidIssuerPin, IssuerPin};
+use star_protocol::token::{Form, IssuerPin};
 use star_protocol::{GatewayConfig, IssuerSpec, RelaySpec, TaskSpec};
 use star_server::GatewayKey;
 use token_server::{Key, TrialLogin};
 
-use super::{NewKey, numbered};
+use super::{NewKey, numbered, url_and_pin};
 use crate::args::usage;
 use crate::commands::serve::TOKENS_ADDRESS;
 
@@ -22,10 +22,10 @@ pub struct Access {
     #[arg(long)]
     tokens: bool,
     /// The vendor's token server, and its pin. Without a pin, a key is made
-    #[arg(long, value_name = "URL[=PIN]", value_parser = issuer)]
+    #[arg(long, value_name = "URL[=PIN]", value_parser = url_and_pin::<IssuerPin>)]
     token_server: Option<Named>,
     /// Each randomness operator's token server and its pin, in the order of --randomness
-    #[arg(long, value_name = "URL[=PIN]", value_parser = issuer)]
+    #[arg(long, value_name = "URL[=PIN]", value_parser = url_and_pin::<IssuerPin>)]
     randomness_tokens: Vec<Named>,
     /// Send reports through the Oblivious HTTP relay at this URL
     #[arg(long, value_name = "URL")]
@@ -36,13 +36,6 @@ pub struct Access {
 }
 
 type Named = (String, Option<IssuerPin>);
-
-fn issuer(text: &str) -> Result<Named, InvalidIssuerPin> {
-    Ok(match text.split_once('=') {
-        Some((url, pin)) => (url.into(), Some(pin.parse()?)),
-        None => (text.into(), None),
-    })
-}
 
 impl Access {
     /// `is_trial` says which randomness servers have a key that this command makes.

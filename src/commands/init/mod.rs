@@ -1,7 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use randomness_server::Schedule;
 use star_protocol::pin::Pin;
 use star_protocol::privacy::Privacy;
@@ -9,10 +10,10 @@ use star_protocol::{
     CurveName, EpochLength, LayerSpec, RandomnessSpec, Scheme, SendWhen, Task, TaskSpec, Threshold,
 };
 
+use super::folder::{self, NewKey};
 use super::keygen::DEFAULT_EPOCHS;
 use super::serve::{COLLECTOR_ADDRESS, RANDOMNESS_ADDRESS};
 use crate::args::{self, Layer, usage};
-use crate::files::Output;
 use crate::terminal::{self, grouped};
 
 mod access;
@@ -44,7 +45,7 @@ pub struct Args {
     #[arg(long, default_value = "feldman", value_parser = args::scheme())]
     scheme: Scheme,
     /// A randomness server, and the pin from its operator. Without a pin, a key is made for trials
-    #[arg(long, value_name = "URL[=PIN]", value_parser = server)]
+    #[arg(long, value_name = "URL[=PIN]", value_parser = url_and_pin::<Pin>)]
     randomness: Vec<(String, Option<Pin>)>,
     /// The collector's base URL [default: loopback, when there is no --randomness]
     #[arg(long, value_name = "URL")]
@@ -69,32 +70,11 @@ pub struct Args {
     access: access::Access,
 }
 
-/// A key that is written only once the whole task is known to be sound.
-struct NewKey {
-    path: PathBuf,
-    purpose: &'static str,
-    create: Box<dyn Fn() -> Result<()>>,
-}
-
-impl NewKey {
-    fn new<E: Into<anyhow::Error>>(
-        path: PathBuf,
-        purpose: &'static str,
-        create: impl Fn(&Path) -> Result<(), E> + 'static,
-    ) -> Self {
-        Self {
-            path: path.clone(),
-            purpose,
-            create: Box::new(move || create(&path).map_err(Into::into)),
-        }
-    }
-}
-
 fn numbered(stem: &str, index: usize) -> String {
     if index == 0 { format!("{stem}.key") } else { format!("{stem}-{}.key", index + 1) }
 }
 
-fn server(text: &str) -> Result<(String, Option<Pin>), star_protocol::pin::InvalidPin> {
+fn url_and_pin<P: FromStr>(text: &str) -> Result<(String, Option<P>), P::Err> {
     Ok(match text.split_once('=') {
         Some((url, pin)) => (url.into(), Some(pin.parse()?)),
         None => (text.into(), None),
@@ -109,19 +89,8 @@ pub fn run(mut args: Args) -> Result<()> {
     let (task, new_keys) = prepare(&args)?;
 
     let task_path = args.dir.join("task.toml");
-    for path in new_keys.iter().map(|key| &key.path).chain([&task_path]) {
-        if path.symlink_metadata().is_ok() {
-            bail!(
-                "{} already exists, and its reports would be lost with it; use another folder",
-                path.display()
-            );
-        }
-    }
-    std::fs::create_dir_all(&args.dir)
-        .with_context(|| format!("cannot create {}", args.dir.display()))?;
-    let task_file = Output::open(Some(&task_path))?;
-    new_keys.iter().try_for_each(|key| (key.create)())?;
-    task_file.finish(|out| out.write_all(task.to_toml().as_bytes()))?;
+    let if_taken = "its reports would be lost with it; use another folder";
+    folder::write(&args.dir, &new_keys, &task_path, &task.to_toml(), if_taken)?;
 
     let bytes = grouped(task.layout().report_len() as u64);
     terminal::say(format_args!(
