@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use key_directory::Known;
-use star_client::{Error, Flushed, Outcome, blocking};
+use star_client::host::Directory;
+use star_client::{Client, Error, Flushed, Outcome, blocking};
 use star_protocol::{Measurement, Task};
 use star_service::rfc3339;
 
@@ -57,10 +58,10 @@ pub fn run(args: Args) -> Result<()> {
         terminal::say("Reporting is off. --on switches it on.");
         return Ok(());
     }
-    let task =
-        args.directory.as_ref().map_or_else(|| args.task.load(), |path| published(&args, path))?;
-    let mut client =
-        star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+    let (task, mut client) = match &args.directory {
+        Some(path) => published(&args, path)?,
+        None => open(&args, args.task.load()?)?,
+    };
     if let Some(device) = args.login.device()? {
         client = client.with_device(device);
     }
@@ -110,6 +111,12 @@ pub fn run(args: Args) -> Result<()> {
     sealed
 }
 
+/// It refuses a folder that is another task's.
+fn open(args: &Args, task: Task) -> Result<(Task, Client)> {
+    let client = Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
+    Ok((task, client))
+}
+
 /// An outbox is made for a task, so until one has been fetched a file stands for its switch.
 fn is_off_without_a_task(args: &Args) -> Result<bool> {
     let switch = args.outbox.join("off");
@@ -126,38 +133,37 @@ fn is_off_without_a_task(args: &Args) -> Result<bool> {
 }
 
 /// The task's latest version. While the directory is down, or reporting is off, the last one fetched.
-fn published(args: &Args, path: &Path) -> Result<Task> {
-    let (name, file) = (args.task.name(), args.outbox.join(REMEMBERED));
-    let subject = format!("task {name} of {}", directory::load(path)?.key);
-    let (directory, runtime) =
-        (directory::connect(path, &args.trust)?, tokio::runtime::Runtime::new()?);
+fn published(args: &Args, path: &Path) -> Result<(Task, Client)> {
+    let (name, file, trust) =
+        (args.task.name(), args.outbox.join(REMEMBERED), directory::load(path)?);
+    let subject = format!("task {name} of {}", trust.key);
+    let network = directory::network(&trust, args.trust.roots()?.as_deref())?;
+    let (directory, runtime) = (Directory::new(trust, network), tokio::runtime::Runtime::new()?);
     let mut known: Known = directory::recall(&file, &subject)?;
     let earlier = directory.remembered_task(&name, &known).ok();
-    if let Some(task) = &earlier {
-        let client =
-            star_client::Client::with_transport(args.trust.transport(task)?, &args.outbox)?;
-        if args.on || args.off || !runtime.block_on(client.is_enabled())? {
-            return Ok(task.clone());
+    let earlier = match earlier.map(|task| open(args, task)).transpose()? {
+        Some(earlier) if args.on || args.off || !runtime.block_on(earlier.1.is_enabled())? => {
+            return Ok(earlier);
         }
-    }
+        earlier => earlier,
+    };
     match (runtime.block_on(directory.task(&name, &mut known, SystemTime::now())), earlier) {
         (
             Err(
                 error @ (Error::Http(_)
                 | Error::Directory { cause: key_directory::Error::Stale(_), .. }),
             ),
-            Some(task),
+            Some(earlier),
         ) => {
             terminal::warn(format_args!("{error}; going on with the task as it was last fetched"));
-            Ok(task)
+            Ok(earlier)
         }
-        (task, _) => {
+        (task, earlier) => {
             let task = task?;
-            // This refuses a folder that is another task's.
-            star_client::Client::with_transport(args.trust.transport(&task)?, &args.outbox)?;
-            std::fs::create_dir_all(&args.outbox)
-                .with_context(|| format!("cannot make {}", args.outbox.display()))?;
-            directory::remember(&file, &subject, &known).map(|()| task)
+            // A later version may have other URLs, and then needs a client of its own.
+            let unchanged = earlier.filter(|(earlier, _)| earlier.spec() == task.spec());
+            let opened = unchanged.map_or_else(|| open(args, task), Ok)?;
+            directory::remember(&file, &subject, &known).map(|()| opened)
         }
     }
 }
