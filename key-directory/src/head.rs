@@ -52,6 +52,12 @@ pub struct SigningKey(ed25519_dalek::SigningKey);
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey(VerifyingKey);
 
+/// Text that is not a [`PublicKey`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("not a public key; copy the 64 hex digits that star printed")]
+#[non_exhaustive]
+pub struct InvalidPublicKey;
+
 impl Head {
     pub(crate) fn digest(&self) -> Hash {
         hash("directory/v1/head", &[&crate::encode(self)])
@@ -114,20 +120,18 @@ impl fmt::Display for PublicKey {
 }
 
 impl FromStr for PublicKey {
-    type Err = &'static str;
+    type Err = InvalidPublicKey;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key = hex::FromHex::from_hex(text.trim())
             .ok()
             .and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
-        key.filter(|key| !key.is_weak())
-            .map(Self)
-            .ok_or("not a public key; copy the 64 hex digits that star printed")
+        key.filter(|key| !key.is_weak()).map(Self).ok_or(InvalidPublicKey)
     }
 }
 
 impl TryFrom<String> for PublicKey {
-    type Error = &'static str;
+    type Error = InvalidPublicKey;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()

@@ -29,10 +29,10 @@ mod vrf;
 
 pub use audit::Auditor;
 pub use change::Change;
-pub use head::{PublicKey, SigningKey};
+pub use head::{InvalidPublicKey, PublicKey, SigningKey};
 pub use key::{AccountId, Key};
 pub use lookup::{Known, Query, Version};
-pub use trust::Trust;
+pub use trust::{Trust, TrustError};
 
 /// The media type of every message.
 pub const MEDIA_TYPE: &str = "application/star-directory";

@@ -31,6 +31,29 @@ pub struct Trust {
     pub min_threshold: usize,
 }
 
+/// Text that is not a usable `directory.toml`.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TrustError {
+    /// The text is not TOML, or a field is missing, unknown or of the wrong type.
+    #[error("line {line}: {message}")]
+    Syntax {
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong there.
+        message: String,
+    },
+    /// The file is from a later release.
+    #[error("it has format version {0}, but this release reads {VERSION}; upgrade star")]
+    Version(u64),
+    /// The auditors are too few or too many, or a key is listed twice.
+    #[error("`auditors` must list 1 to 16 different keys, and not the directory's own")]
+    Auditors,
+    /// A length of time is zero.
+    #[error("`max_age_seconds` and `period_seconds` must be at least 1")]
+    ZeroTime,
+}
+
 impl Trust {
     /// Epochs may be an hour old, and a period is 30 days.
     pub fn new(
@@ -51,21 +74,22 @@ impl Trust {
         }
     }
 
-    /// Reads the file, or says what is wrong with it.
-    pub fn from_toml(text: &str) -> Result<Self, String> {
+    /// Reads the file.
+    pub fn from_toml(text: &str) -> Result<Self, TrustError> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u64,
         }
         let explain = |error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            TrustError::Syntax {
+                line: before.matches('\n').count() + 1,
+                message: error.message().into(),
+            }
         };
         let Versioned { version } = toml::from_str(text).map_err(explain)?;
         if version != VERSION {
-            return Err(format!(
-                "it has format version {version}, but this release reads {VERSION}; upgrade star"
-            ));
+            return Err(TrustError::Version(version));
         }
         let trust: Self = toml::from_str(text).map_err(explain)?;
         if trust.auditors.is_empty()
@@ -74,12 +98,10 @@ impl Trust {
             || (1..trust.auditors.len())
                 .any(|at| trust.auditors[..at].contains(&trust.auditors[at]))
         {
-            return Err(
-                "`auditors` must list 1 to 16 different keys, and not the directory's own".into()
-            );
+            return Err(TrustError::Auditors);
         }
         if trust.max_age_seconds == 0 || trust.period_seconds == 0 {
-            Err("`max_age_seconds` and `period_seconds` must be at least 1".into())
+            Err(TrustError::ZeroTime)
         } else {
             Ok(trust)
         }

@@ -58,6 +58,12 @@ pub struct PublicKey {
     bytes: [u8; 32],
 }
 
+/// Text that is not a [`PublicKey`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("not a login key; copy the 64 hex digits that `star keygen` printed")]
+#[non_exhaustive]
+pub struct InvalidPublicKey;
+
 /// Who a device says that it is. Only the directory can say whether the key is that device's.
 #[derive(Clone, Eq, PartialEq)]
 pub struct Identity {
@@ -267,11 +273,11 @@ impl fmt::Display for PublicKey {
 }
 
 impl FromStr for PublicKey {
-    type Err = &'static str;
+    type Err = InvalidPublicKey;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key = hex::FromHex::from_hex(text.trim()).ok().and_then(Self::from_bytes);
-        key.ok_or("not a login key; copy the 64 hex digits that `star keygen` printed")
+        key.ok_or(InvalidPublicKey)
     }
 }
 
