@@ -169,7 +169,8 @@ impl Trust {
         };
         let must_show_ours = known.versions > 0
             && skipped == 0
-            && (known.period == period || (with_history && known.period + 1 == period));
+            && (known.period == period
+                || (with_history && known.period.checked_add(1) == Some(period)));
         let is_lost = (must_show_ours && !versions.iter().any(is_ours))
             || (known.versions > 0 && skipped == 0 && versions.is_empty());
         if is_lost
