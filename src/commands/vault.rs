@@ -115,10 +115,7 @@ fn init(args: &InitArgs) -> Result<()> {
         } else {
             std::path::absolute(module)?
         };
-        Vault::create_in_hsm(
-            &args.path,
-            Hsm { module, token: token.clone(), pin_file: std::path::absolute(pin_file)? },
-        )?;
+        Vault::create_in_hsm(&args.path, Hsm::new(module, token, std::path::absolute(pin_file)?))?;
     } else {
         Vault::create(&args.path)?;
     }

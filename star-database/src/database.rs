@@ -6,6 +6,7 @@ use crate::Error;
 
 /// A statement's parameter.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Param<'a> {
     /// For `BIGINT`.
     Int(i64),

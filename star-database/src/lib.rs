@@ -30,6 +30,7 @@ pub use location::Location;
 
 /// Why a database cannot be used. It never holds a password or a stored value.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The database failed or refused.
     #[error("{0}")]

@@ -46,6 +46,7 @@ fn secret<C: Curve>(task: &Task, epoch: Epoch, ancestors: &[u8], opening: &[u8])
 
 /// A value that a group's secret commits to.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Opened {
     /// The value.
     pub text: String,

@@ -49,6 +49,7 @@ pub struct IssuerPin {
 /// Text that is not an [`IssuerPin`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("not a token server's pin; copy the whole line that `star keygen --for tokens` printed")]
+#[non_exhaustive]
 pub struct InvalidIssuerPin;
 
 /// An issuer's master key.

@@ -34,7 +34,7 @@ const BUFFER: usize = 16 << 10;
 
 /// The address at the other end of a request's connection, in the request's extensions.
 #[derive(Clone, Copy)]
-pub struct Peer(pub IpAddr);
+pub struct Peer(pub(crate) IpAddr);
 
 impl std::fmt::Debug for Peer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

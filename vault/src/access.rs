@@ -38,7 +38,7 @@ impl Vault {
     }
 
     /// Checks that the vault has the key that the store writes under, if any, and gives it.
-    pub fn check(&self, storage: &mut dyn Storage) -> Result<KeyId, Error> {
+    pub(crate) fn check(&self, storage: &mut dyn Storage) -> Result<KeyId, Error> {
         let mut key = storage.current()?;
         while !key.is_plain() && !self.roots.list()?.contains(&key) {
             // A whole round may have gone by since the store was asked.

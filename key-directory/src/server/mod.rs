@@ -25,6 +25,8 @@ mod trie;
 mod updater;
 
 pub use replica::Replica;
+// Public only for the comparison in benches/peers.
+#[doc(hidden)]
 pub use state::State;
 pub use updater::Updater;
 use updater::{Job, MOST_CHANGES};

@@ -87,7 +87,7 @@ impl MasterPublicKey {
     }
 
     /// A hash of them, which is what a task pins.
-    pub fn digest(&self) -> &[u8; 32] {
+    pub(crate) fn digest(&self) -> &[u8; 32] {
         &self.digest
     }
 

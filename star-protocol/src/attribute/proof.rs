@@ -19,6 +19,7 @@ const STEP_LEN: usize = POINTS_LEN + 32;
 /// The key is not the one that the master key gives for the attribute.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("the key is not the one that the pinned master key gives for this task and epoch")]
+#[non_exhaustive]
 pub struct InvalidProof;
 
 /// It claims `T1 = s·H + c·Hi` and `T2 = s·Pi-1 + c·Pi`.

@@ -37,6 +37,7 @@ pub struct GatewayConfig(Vec<u8>);
 /// Text that is not a [`GatewayConfig`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("not a gateway's key; copy the whole line that `star keygen --for gateway` printed")]
+#[non_exhaustive]
 pub struct InvalidGatewayConfig;
 
 impl IssuerSpec {

@@ -180,18 +180,13 @@ impl Blinded {
         &self.request
     }
 
-    /// The length of a well-formed response.
-    pub fn response_len(&self) -> usize {
-        self.request.len() + PROOF_LEN
-    }
-
     /// `Finalize` (section 3.3.2): verifies the proof, and gives an output for each input.
     pub fn finalize(&self, key: &PublicKey, response: &[u8]) -> Result<Vec<Output>, Error> {
         let (elements, proof) = response
             .split_last_chunk()
             .filter(|(elements, _)| elements.len() == self.request.len())
             .ok_or(Error::ResponseLength {
-                expected: self.response_len(),
+                expected: self.request.len() + PROOF_LEN,
                 found: response.len(),
             })?;
         let evaluated = decode(elements)?;

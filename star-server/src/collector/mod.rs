@@ -40,7 +40,7 @@ pub struct Collector {
     pub clock: Clock,
     /// How long after its window an aggregated epoch is kept. `None` keeps it for ever.
     pub retention: Option<Duration>,
-    /// The most bytes in one upload. One report is always allowed.
+    /// The most bytes in one upload, 16 MiB by default. One report is always allowed.
     pub largest_upload: usize,
     redeemer: Option<Redeemer>,
     gateway_keys: Vec<GatewayKey>,
@@ -86,9 +86,6 @@ struct Service {
 }
 
 impl Collector {
-    /// The default for [`largest_upload`](Self::largest_upload).
-    pub const LARGEST_UPLOAD: usize = 16 << 20;
-
     /// A collector on the system's clock, which never purges, for a task with no tokens or relay.
     pub fn new(store: Store) -> Result<Self, CollectorError> {
         Self::with_keys(store, Keys::default())
@@ -117,7 +114,7 @@ impl Collector {
             store,
             clock: Clock::system(),
             retention: None,
-            largest_upload: Self::LARGEST_UPLOAD,
+            largest_upload: 16 << 20,
             redeemer,
             gateway_keys: keys.gateway,
         })

@@ -152,10 +152,10 @@ impl StoreErrorKind {
 impl From<star_database::Error> for StoreErrorKind {
     fn from(error: star_database::Error) -> Self {
         match error {
-            star_database::Error::Database(reason) => Self::Database(reason),
             star_database::Error::Missing => Self::Missing,
             star_database::Error::Version(version) => Self::Version(version),
             star_database::Error::Damaged(what) => Self::Damaged(what),
+            other => Self::Database(other.to_string()),
         }
     }
 }

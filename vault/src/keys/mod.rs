@@ -31,6 +31,7 @@ pub struct KeyId {
 /// A PKCS#11 token.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Hsm {
     /// The vendor's shared library.
     pub module: PathBuf,
@@ -66,6 +67,13 @@ struct Contents {
     pkcs11: Option<Hsm>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     keys: Vec<file::Entry>,
+}
+
+impl Hsm {
+    /// The token with this label, behind this library.
+    pub fn new(module: PathBuf, token: impl Into<String>, pin_file: PathBuf) -> Self {
+        Self { module, token: token.into(), pin_file }
+    }
 }
 
 impl KeyId {
