@@ -11,8 +11,8 @@ use star_client::Network;
 use star_client::host::Directory;
 use star_service::KeyFile;
 
-use crate::args;
 use crate::files::{self, Output};
+use crate::flags;
 
 pub const FILE: &str = "directory.toml";
 pub const INIT: &str = "star directory init";
@@ -47,7 +47,7 @@ pub fn network(trust: &Trust, roots: Option<&[u8]>) -> Result<Network> {
     Ok(Network::new([&trust.url].into_iter().chain(&trust.update_url), roots)?)
 }
 
-pub fn connect(path: &Path, tls: &args::Trust) -> Result<Directory<Network>> {
+pub fn connect(path: &Path, tls: &flags::Trust) -> Result<Directory<Network>> {
     let trust = load(path)?;
     let network = network(&trust, tls.roots()?.as_deref())?;
     Ok(Directory::new(trust, network))

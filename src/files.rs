@@ -11,9 +11,6 @@ use star_protocol::Task;
 
 use crate::args::usage;
 
-/// Far above any real task file.
-const LARGEST_TASK: u64 = 1 << 20;
-
 /// The reader of our output has gone.
 #[derive(Debug)]
 pub struct ClosedPipe;
@@ -57,7 +54,7 @@ pub fn load_task(path: &Path) -> Result<Task> {
     let name = path.display();
     let text = read_small(&path).map_err(|error| match error.kind() {
         io::ErrorKind::InvalidData => {
-            anyhow!("{name} {error}; give the task.toml that `star init` wrote")
+            anyhow!("{name}: {error}; give the task.toml that `star init` wrote")
         }
         _ => anyhow!("cannot read the task {name}: {error}; `star init` writes one"),
     })?;
@@ -66,15 +63,11 @@ pub fn load_task(path: &Path) -> Result<Task> {
 
 /// A short text file, as any editor saves it.
 pub fn read_small(path: &Path) -> io::Result<String> {
-    let (mut bytes, invalid) =
-        (Vec::new(), |problem| io::Error::new(io::ErrorKind::InvalidData, problem));
-    File::open(path)?.take(LARGEST_TASK + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LARGEST_TASK {
-        return Err(invalid("is too large"));
-    }
+    let bytes = star_service::read_small(path)?;
     // Windows editors add a byte-order mark, or save as UTF-16.
     let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
-    if garbled { Err(invalid("is not UTF-8 text")) } else { Ok(text.into()) }
+    let not_text = || io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text");
+    if garbled { Err(not_text()) } else { Ok(text.into()) }
 }
 
 pub fn is_dash(path: &Path) -> bool {

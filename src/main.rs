@@ -4,7 +4,7 @@
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 mod accounts;
 mod args;
@@ -12,6 +12,8 @@ mod commands;
 mod devices;
 mod directory;
 mod files;
+mod flags;
+mod help;
 mod input;
 mod memory;
 mod output;
@@ -26,7 +28,8 @@ use commands::{
 
 /// Private threshold aggregation: learn the values that at least k clients share, and no others.
 #[derive(Parser)]
-#[command(name = "star", version, max_term_width = 100, after_help = "New here? Run `star demo`.")]
+#[command(name = "star", version, max_term_width = 100)]
+#[command(after_help = "`star COMMAND --help` explains each command.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,7 +55,7 @@ enum Command {
     Login(login::Args),
     /// Act as many clients, one for each row of a file
     Simulate(simulate::Args),
-    /// Send dummy groups that mask the sizes of hidden ones. The aggregator must not run this
+    /// Mask the sizes of hidden groups with dummy ones, as a party other than the vendor
     Cover(cover::Args),
     /// Reveal and count the values that reach the threshold
     Aggregate(aggregate::Args),
@@ -82,7 +85,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     vss::Kernel::force_portable(cli.portable);
     let result = match cli.command {
         Command::Demo(args) => demo::run(args),

@@ -84,7 +84,7 @@ impl Schedule {
             let nodes = fields.path.iter().map(|node| FromHex::from_hex(node).ok());
             Self::restore(fields.pin, Some((fields.epoch, seed, nodes.collect::<Option<_>>()?)))
         };
-        restore().ok_or_else(|| KeyFileError::Damaged(path.into()))
+        crate::without_trace(restore).ok_or_else(|| KeyFileError::Damaged(path.into()))
     }
 
     /// Writes a new key file that only its owner can read. It appears whole or not at all.

@@ -104,7 +104,7 @@ impl Keyring {
             keyring.check_clock(now)?;
         }
         // Every file is written now, so that one that cannot be is found before it matters.
-        keyring.erase(now)?;
+        crate::without_trace(|| keyring.erase(now))?;
         keyring.check_not_ended()?;
         Ok(keyring)
     }
@@ -122,7 +122,7 @@ impl Keyring {
     pub(crate) fn tick(&self) -> Result<(), KeyringError> {
         let now = self.clock.now();
         self.check_clock(now)?;
-        self.erase(now)?;
+        crate::without_trace(|| self.erase(now))?;
         self.check_not_ended()
     }
 

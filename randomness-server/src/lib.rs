@@ -31,3 +31,15 @@ pub use key_file::KeyFileError;
 pub use keyring::{Keyring, KeyringError};
 pub use schedule::{Schedule, ScheduleError};
 pub use service::{Access, serve};
+
+/// Does `work`, and wipes the stack that it used. A thread that then idles would otherwise keep a
+/// copy of a key past its erasure.
+fn without_trace<T>(work: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    fn in_a_deeper_frame<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    let result = in_a_deeper_frame(work);
+    zeroize::zeroize_stack::<{ 64 << 10 }>();
+    result
+}

@@ -115,7 +115,8 @@ impl Remaining {
         let mut seeds = Vec::with_capacity(epochs.len());
         seeds.extend(successors(Some(seed.clone()), |seed| Some(seed.next())).take(epochs.len()));
         let leaf = |(seed, epoch): (&Seed, u32)| {
-            pin::leaf(pin.epoch_length(), Epoch(epoch), seed.key().public_key())
+            let key = crate::without_trace(|| *seed.key().public_key());
+            pin::leaf(pin.epoch_length(), Epoch(epoch), &key)
         };
         let leaves = seeds.par_iter().zip(epochs).map(leaf).collect();
         Self {

@@ -119,7 +119,9 @@ async fn evaluate(
             spent.spend(token?).await?;
         }
     }
-    let job = move || key.evaluate(body.as_ref(), &mut rand::rng()).map_err(malformed);
+    let job = move || {
+        crate::without_trace(|| key.evaluate(body.as_ref(), &mut rand::rng())).map_err(malformed)
+    };
     let response = service.workers.run(elements + PROOF_COST, job).await??;
     service.metrics.elements.inc_by(elements.into());
     Ok(([(header::CONTENT_TYPE, RANDOMNESS_RESPONSE)], response))

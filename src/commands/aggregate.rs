@@ -7,8 +7,9 @@ use star_protocol::{Epoch, Task};
 use star_server::{AggregateError, Aggregator, EpochState, EpochStatus, Input, Location, Store};
 use star_service::rfc3339;
 
-use crate::args::{self, Threads, VaultPath, usage};
+use crate::args::{self, usage};
 use crate::files::{self, Output, TaskPath};
+use crate::flags::{Threads, VaultPath};
 use crate::memory::Memory;
 use crate::output::{self, Bounds, Findings, Presentation};
 use crate::terminal::{self, counted, grouped};
@@ -155,7 +156,7 @@ fn from_store(
         terminal::note(format_args!("{reason}; it is left out"));
     }
     if epochs.is_empty() {
-        terminal::note("the store has no such reports; `star status` lists its epochs");
+        terminal::note("the store has no reports to aggregate; `star status` lists its epochs");
     }
     let mut aggregator =
         with_progress(aggregator, Some(epochs.iter().map(|status| status.reports).sum()));

@@ -15,9 +15,10 @@ use star_protocol::voprf::MAX_BATCH;
 use star_protocol::{Epoch, IssuerSpec, Measurement, SendWhen, Task};
 use star_service::rfc3339;
 
-use crate::args::{self, LoginFile, Trust, usage};
+use crate::args::{self, usage};
 use crate::devices::Tokens;
 use crate::files::{self, Output, TaskPath};
+use crate::flags::{LoginFile, Trust};
 use crate::simulation::patiently;
 use crate::terminal::{self, counted};
 use crate::upload::Uploader;

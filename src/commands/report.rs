@@ -9,9 +9,10 @@ use star_client::{Client, Error, Flushed, Outcome, blocking};
 use star_protocol::{Measurement, Task};
 use star_service::rfc3339;
 
-use crate::args::{LoginFile, Trust, usage};
+use crate::args::usage;
 use crate::directory;
 use crate::files::TaskPath;
+use crate::flags::{LoginFile, Trust};
 use crate::terminal::{self, counted};
 
 const LARGEST_INPUT: u64 = 1 << 20;

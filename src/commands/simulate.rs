@@ -11,9 +11,10 @@ use star_simulator::{InProcess, Randomness, Zipf};
 use token_server::TrialLogin;
 use tokio::runtime::Runtime;
 
-use crate::args::{self, Threads, Trust, usage};
+use crate::args::{self, usage};
 use crate::devices::Tokens;
 use crate::files::{self, Output, TaskPath};
+use crate::flags::{Threads, Trust};
 use crate::input::{self, Rejection, Source};
 use crate::simulation::{Behaviour, Clients, OverHttp};
 use crate::terminal::{self, counted, grouped};

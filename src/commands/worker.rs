@@ -1,8 +1,9 @@
 use anyhow::Result;
 use star_server::Location;
 
-use crate::args::{self, Log, Threads, usage};
+use crate::args::{self, usage};
 use crate::files::TaskPath;
+use crate::flags::{Log, Threads};
 use crate::memory::Memory;
 
 #[derive(clap::Args)]

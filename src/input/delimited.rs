@@ -41,7 +41,7 @@ impl Separator {
         let halves = match self {
             Self::Character(character) => text.split_once(character),
             Self::Spaces => {
-                text.split_once(' ').filter(|(_, rest)| !rest.trim_matches(' ').is_empty())
+                text.split_once(' ').filter(|(_, rest)| !rest.trim_start_matches(' ').is_empty())
             }
             Self::None => None,
         };
@@ -94,6 +94,7 @@ impl<R: BufRead> Records<R> {
         let (mut cells, mut start, mut searched) = (Vec::new(), 0, 0);
         loop {
             let rest = text[start..].trim_start_matches(' ');
+            start = text.len() - rest.len();
             let mut cell = None;
             if let Some(inside) = rest.strip_prefix('"') {
                 match closing_quote(inside, searched) {
@@ -116,7 +117,7 @@ impl<R: BufRead> Records<R> {
                     None if may_span_lines => {
                         searched = inside.len() + 1;
                         match self.next_line()? {
-                            Some(Ok(line)) if text.len() < LONGEST_ROW => {
+                            Some(Ok(line)) if text.len() + line.len() < LONGEST_ROW => {
                                 text.extend(["\n", &line])
                             }
                             Some(Err(problem)) => return Ok(Err(problem)),

@@ -27,7 +27,8 @@ struct Postgres {
 }
 
 pub(crate) fn connect(url: &str) -> Result<Box<dyn Database>, Error> {
-    let mut config: Config = url.parse()?;
+    // The driver does not know this mode, which is what `require` means here.
+    let mut config: Config = url.replace("sslmode=verify-full", "sslmode=require").parse()?;
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(Duration::from_secs(10));
     }

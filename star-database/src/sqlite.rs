@@ -47,7 +47,7 @@ pub(crate) fn open(path: &Path, create: bool) -> Result<Box<dyn Database>, Error
     // Another program's database is left exactly as it is.
     if !database.has_schema()?
         && !database
-            .query("SELECT 1 FROM sqlite_schema WHERE name NOT LIKE '%star_%'", &[])?
+            .query("SELECT 1 FROM sqlite_schema WHERE tbl_name NOT GLOB 'star_*'", &[])?
             .is_empty()
     {
         return Err(Error::Missing);

@@ -114,6 +114,11 @@ crate::redacted_debug!(TokenRequest);
 crate::redacted_debug!(Token);
 crate::redacted_debug!(Redemption);
 
+/// What a token server files a device's quota under. It differs for each epoch.
+pub fn quota_name(task: &Task, purpose: Purpose, epoch: Epoch, device: &[u8]) -> [u8; 32] {
+    hash::sha256(hash::QUOTA_DEVICE, &[task.context(), &[purpose as u8], &epoch.to_bytes(), device])
+}
+
 impl Form {
     /// Both forms.
     pub const ALL: [Self; 2] = [Self::Hashed, Self::Plain];

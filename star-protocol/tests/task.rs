@@ -121,3 +121,13 @@ fn a_value_is_measured_in_nfc_and_never_cut_or_shown() {
     );
     assert_eq!(measure(&[""], b""), Err(MeasurementError::LayerCount { expected: 2, found: 1 }));
 }
+
+#[test]
+fn a_later_version_may_add_renewals_and_extensions_but_change_no_pin() {
+    let with = |more: &str| Task::from_toml(&(text() + more)).unwrap();
+    let renewed = |epochs| with(&format!("renewals = [\"v1.86400.130.{epochs}.{ROOT}\"]"));
+    assert!(renewed(30).can_follow(&with("")) && renewed(30).can_follow(&renewed(30)));
+    assert!(!with("").can_follow(&renewed(30)) && !renewed(31).can_follow(&renewed(30)));
+    assert!(!edited("= 50", "= 51").unwrap().can_follow(&with("")));
+    assert_eq!(with("[extensions]\nlater = [1, 2]").spec(), with("").spec());
+}

@@ -40,5 +40,8 @@ pub use aggregator::{AggregateError, Aggregator, Input, Ledger, Results, Row};
 pub use collector::{Collector, CollectorError, GatewayKey, Keys};
 #[cfg(feature = "kafka")]
 pub use store::Worker;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use store::fuzzing;
 #[cfg(feature = "collector")]
 pub use store::{EpochState, EpochStatus, Location, Store, StoreError, StoreErrorKind};

@@ -349,3 +349,31 @@ fn collectors_that_start_together_all_get_the_new_store() {
         std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(open)));
     }
 }
+
+#[test]
+fn another_programs_sqlite_database_is_left_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    rusqlite::Connection::open(&path).unwrap().execute_batch("CREATE TABLE starred (n)").unwrap();
+    let before = std::fs::read(&path).unwrap();
+    assert!(Store::open_or_create(&Location::new(&path), trial(2, Scheme::Adss).task()).is_err());
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
+#[cfg(feature = "fuzzing")]
+#[test]
+fn a_workers_result_with_impossible_counts_is_refused() {
+    use star_server::{Aggregator, fuzzing};
+    let fixture = Fixture::new(2, Scheme::Adss);
+    let new = || Aggregator::new(fixture.trial.task());
+    let mut worker = new();
+    worker.add(&fixture.reports(5, &[])).unwrap();
+    let result = fuzzing::result(worker);
+    assert!(fuzzing::add_result(&mut new(), &result));
+    // The ledger's first number, and the last row's count.
+    for at in [0, result.len() - 24] {
+        let mut damaged = result.clone();
+        damaged[at] = 0xff;
+        assert!(!fuzzing::add_result(&mut new(), &damaged));
+    }
+}

@@ -51,7 +51,7 @@ impl KeyFile {
         let mut bytes = Zeroizing::new(Vec::with_capacity(2 * LARGEST));
         let read =
             File::open(path).and_then(|file| file.take(LARGEST as u64).read_to_end(&mut bytes));
-        read.map_err(|cause| error(format!("{cause}; `{maker}` writes one")))?;
+        read.map_err(|cause| error(format!("{cause}; give the file that `{maker}` wrote")))?;
         let foreign =
             || error(format!("it is not a key for this; give a file that `{maker}` wrote"));
         let Fields { version, kind, seed } = toml::from_slice(&bytes).map_err(|_| foreign())?;

@@ -28,6 +28,8 @@ mod problem;
 mod rate_limit;
 mod request;
 mod server;
+mod small_file;
+mod thread;
 mod tls;
 mod workers;
 
@@ -41,4 +43,6 @@ pub use problem::Problem;
 pub use prometheus_client::registry::Registry;
 pub use request::{authorization, epoch_in};
 pub use server::{Config, Error, Server, termination};
+pub use small_file::read_small;
+pub use thread::Thread;
 pub use workers::Workers;

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{Error as PemError, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
@@ -9,13 +9,15 @@ use crate::Error;
 
 pub(crate) fn acceptor(chain_path: &Path, key_path: &Path) -> Result<TlsAcceptor, Error> {
     let unusable = |path: &Path, problem: String| Error::Tls { path: path.into(), problem };
-    let chain: Vec<_> = CertificateDer::pem_file_iter(chain_path)
-        .and_then(Iterator::collect)
+    let read = |path| crate::read_small(path).map(zeroize::Zeroizing::new).map_err(PemError::Io);
+    let chain: Vec<_> = read(chain_path)
+        .and_then(|pem| CertificateDer::pem_slice_iter(&pem).collect())
         .map_err(|error| unusable(chain_path, format!("{error}; give a PEM certificate chain")))?;
     if chain.is_empty() {
         return Err(unusable(chain_path, "it holds no certificate; give a PEM chain".into()));
     }
-    let key = PrivateKeyDer::from_pem_file(key_path)
+    let key = read(key_path)
+        .and_then(|pem| PrivateKeyDer::from_pem_slice(&pem))
         .map_err(|error| unusable(key_path, format!("{error}; give a PEM private key")))?;
 
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

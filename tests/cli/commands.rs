@@ -80,7 +80,7 @@ fn a_bad_task_or_another_tasks_reports_are_named() {
     assert!(sandbox.ok("aggregate --task t joined").stderr.contains("pass the files separately"));
     sandbox.fails("aggregate --task t missing", 1, &["cannot read missing"]);
     sandbox.fails("aggregate --task missing ours", 1, &["missing", "star init"]);
-    sandbox.fails("aggregate --task ours ours", 1, &["ours is not UTF-8"]);
+    sandbox.fails("aggregate --task ours ours", 1, &["ours: it is not UTF-8"]);
     sandbox.fails(
         "serve randomness --key t/task.toml",
         1,
@@ -121,4 +121,31 @@ fn bench_gives_each_combination_in_each_format() {
     let csv = sandbox.ok(&format!("{bench} --format csv")).stdout;
     assert_eq!(csv.lines().map(|line| line.split(',').count()).collect::<Vec<_>>(), [10; 3]);
     assert!(sandbox.ok(bench).stdout.starts_with("CPU: "));
+}
+
+#[test]
+fn help_lists_every_command_once_under_who_uses_it() {
+    let (sandbox, position) = (Sandbox::new(), |text: &str, part| text.find(part).unwrap());
+    let help = sandbox.ok("--help").stdout;
+    let order = [
+        "Start here:",
+        "  demo ",
+        "For analysts:",
+        "  plan ",
+        "For operators:",
+        "  serve ",
+        "For your shell:",
+    ];
+    assert!(order.map(|part| position(&help, part)).is_sorted(), "{help}");
+    assert!(help.lines().all(|line| line.len() <= 100), "{help}");
+    let listed: Vec<_> =
+        help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    let completions = sandbox.ok("completions bash").stdout;
+    let commands =
+        completions.lines().filter_map(|line| line.trim().strip_prefix("star,")?.strip_suffix(')'));
+    let commands: Vec<_> = commands.filter(|&name| name != "help").collect();
+    assert!(commands.len() > 10);
+    for command in commands {
+        assert_eq!(listed.iter().filter(|&&name| name == command).count(), 1, "{command}");
+    }
 }

@@ -89,6 +89,16 @@ fn a_client_fetches_its_task_follows_it_and_keeps_its_own_minimum() {
             .stdout
             .contains("- reports_per_epoch = 1, + reports_per_epoch = 2")
     );
+    let (task, pin) = (sandbox.text("t/task.toml"), deployment.task().spec().randomness[0].pin);
+    let renewal = sandbox.ok(&format!("keygen 2.key --epochs 2 --after {pin}")).stdout;
+    sandbox.write("t/task.toml", format!("{task}renewals = [{:?}]\n", renewal.trim()));
+    sandbox.ok(&format!("directory publish {WRITE} --task t"));
+    site.shows("--task t", renewal.trim());
+    sandbox.ok(&report("b"));
+    assert!(sandbox.text("b/directory.json").contains(&hex::encode(renewal.trim())));
+    sandbox.write("t/task.toml", task);
+    sandbox.fails(&format!("directory publish {WRITE} --task t"), 1, &["may only grow"]);
+
     sandbox.edit_task("threshold = 3", "threshold = 4");
     sandbox.fails(&format!("directory publish {WRITE} --task t"), 1, &["another context"]);
     sandbox.write(

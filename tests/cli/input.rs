@@ -197,3 +197,16 @@ fn the_demo_guesses_a_column_only_from_a_plain_header() {
         &["900,000,000 clients", "--count-column"],
     );
 }
+
+/// Trimming these again for each cell or line would take hours.
+#[test]
+fn long_runs_of_spaces_are_passed_over_once() {
+    let (sandbox, half) = (sandbox("city:8"), 500_000);
+    let (spaces, cells, lines) = (" ".repeat(half), "x ".repeat(half / 2), "\n".repeat(half));
+    for (separator, row) in [("space", cells + &spaces), ("comma", spaces + "\"x" + &lines + "x\"")]
+    {
+        sandbox.write("in", format!("city\nOslo\nOslo\n{row}\n"));
+        sandbox.ok(&format!("{SIMULATE} in --separator {separator} --skip-invalid"));
+        assert_eq!(rows(&sandbox.json("aggregate --task t r")), ["Oslo=2"]);
+    }
+}

@@ -255,6 +255,8 @@ fn topics_that_would_lose_reports_are_refused() {
     for (setting, reason) in [
         ("cleanup.policy=compact", "is compacted"),
         ("retention.ms=60000", "upload window take 3601000 ms"),
+        ("max.message.bytes=65536", "max.message.bytes of 500256"),
+        ("message.timestamp.type=LogAppendTime", "message.timestamp.type=CreateTime"),
     ] {
         let cluster = Cluster::new("--threshold 2 --layers value");
         cluster.topics(&format!("--create --config {setting}"));

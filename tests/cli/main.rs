@@ -4,6 +4,8 @@ mod analysis;
 mod commands;
 mod deployment;
 mod directory;
+#[cfg(target_os = "linux")]
+mod erasure;
 mod input;
 #[cfg(feature = "kafka")]
 mod kafka;

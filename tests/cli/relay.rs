@@ -241,3 +241,35 @@ fn the_rfc_9458_vector_passes() {
         .unwrap();
     assert_eq!(captured.join().unwrap().1[..7], field("encapsulated_request")[..7]);
 }
+
+#[test]
+fn the_gateway_takes_both_framings_with_padding_but_no_flood_of_fields() {
+    let sandbox = sandbox("http://127.0.0.1:8083");
+    let collector =
+        sandbox.serve("collector --task t --store store --listen 0 --gateway-key t/gateway.key");
+    sandbox.simulate("--zipf 200 --out reports");
+    let (reports, key) =
+        (sandbox.read("reports"), task(&sandbox).spec().relay.clone().unwrap().gateway_key);
+    for mode in [bhttp::Mode::KnownLength, bhttp::Mode::IndeterminateLength] {
+        for (headers, trailers, status) in [(0, 0, 204), (6000, 0, 413), (0, 6000, 413)] {
+            let [method, scheme, host, path] =
+                ["POST", "http", "collector", "/v1/reports"].map(Vec::from);
+            let (mut message, mut inner) =
+                (bhttp::Message::request(method, scheme, host, path), Vec::new());
+            message.put_header("content-type", "application/octet-stream");
+            (0..headers).for_each(|_| message.put_header("a", ""));
+            (0..trailers).for_each(|_| message.put_trailer("a", ""));
+            message.write_content(&reports);
+            message.write_bhttp(mode, &mut inner).unwrap();
+            inner.extend([0; 20_000]);
+            let sealer = ohttp::ClientRequest::from_encoded_config(key.as_bytes()).unwrap();
+            let (sealed, opener) = sealer.encapsulate(&inner).unwrap();
+            let answer =
+                request(&collector.url, "POST /.well-known/ohttp-gateway", &[SEALED], &sealed).2;
+            let answer = bhttp::Message::read_bhttp(&mut std::io::Cursor::new(
+                opener.decapsulate(&answer).unwrap(),
+            ));
+            assert_eq!(answer.unwrap().control().status().unwrap().code(), status, "{mode:?}");
+        }
+    }
+}

@@ -167,3 +167,37 @@ fn a_schedule_near_its_end_is_warned_of() {
         ran.stderr
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_server_that_is_told_to_stop_leaves_its_whole_store_in_one_file() {
+    let sandbox = Sandbox::with_task("--threshold 2 --layers value --tokens");
+    sandbox.ok("directory init d --min-threshold 2");
+    for role in [
+        "collector --task t --token-key t/tokens.key --store",
+        "tokens --task t --key t/tokens.key --trial-login t/login.key --store",
+        "randomness --key t/randomness.key --task t --token-key t/randomness-tokens.key --spent-tokens",
+        "directory --directory d --key d/directory.key --writer d/writer.key --reader d/reader.key --store",
+    ] {
+        let mut server = sandbox.serve(&format!("{role} db --listen 0"));
+        let id = server.child.id().to_string();
+        assert!(std::process::Command::new("kill").arg(id).status().unwrap().success());
+        assert!(server.child.wait().unwrap().success());
+        assert!(sandbox.path("db").exists() && !sandbox.path("db-wal").exists(), "{role}");
+    }
+}
+
+#[test]
+fn a_file_of_settings_over_1_mib_is_refused() {
+    let sandbox = Sandbox::with_task("--threshold 2 --layers value --tokens");
+    sandbox.write("big", vec![b' '; (1 << 20) + 1]);
+    for command in [
+        "aggregate --task big reports",
+        "directory lookup --directory big --task t",
+        "report --task t --outbox o --tls-ca big x",
+        "serve randomness --key t/randomness.key --listen 0 --tls-cert big --tls-key big",
+        "serve tokens --task t --key t/tokens.key --store q --listen 0 --login-keys big --login-issuer i --login-audience a",
+    ] {
+        sandbox.fails(command, 1, &["big", "over 1 MiB"]);
+    }
+}

@@ -341,6 +341,57 @@ fn a_lost_answer_costs_no_quota_and_all_devices_share_a_total() {
 }
 
 #[test]
+fn replicas_with_a_total_do_not_deadlock_over_two_epochs() {
+    let site = Site::new("--threshold 2");
+    let flags = format!("--store {} --trial-login login.key --max-tokens 1000", site.quotas);
+    let replicas = [(); 2].map(|()| {
+        site.sandbox.serve(&format!("tokens --task t --key t/tokens.key --listen 0 {flags}"))
+    });
+    let blinded = Blinded::new(&[b"input"], &mut rand::rng()).unwrap();
+    std::thread::scope(|scope| {
+        for client in 0..32 {
+            let (site, replicas, blinded) = (&site, &replicas, &blinded);
+            scope.spawn(move || {
+                for device in 0..10 {
+                    let route =
+                        format!("POST /v1/epochs/{}/tokens", site.epoch().0 + client / 2 % 2);
+                    let login = format!(
+                        "Authorization: Bearer {}",
+                        site.login(&format!("{client}-{device}"))
+                    );
+                    let headers = [&*login, "Content-Type: application/star-token-request"];
+                    let url = &replicas[client as usize % 2].url;
+                    assert_eq!(request(url, &route, &headers, blinded.request()).0, 200);
+                }
+            });
+        }
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn one_login_from_a_pipe_serves_both_token_servers() {
+    let site = Site::new("--threshold 2");
+    let (_servers, (reader, mut writer)) = (site.servers(), std::io::pipe().unwrap());
+    std::io::Write::write_all(&mut writer, site.login("a").as_bytes()).unwrap();
+    drop(writer);
+    let mut report = site.sandbox.command("report --task t --outbox a --login-file /dev/stdin x");
+    let said = crate::support::Ran::of(report.stdin(reader)).stderr;
+    assert!(said.contains("Sent 1"), "{said}");
+}
+
+#[test]
+fn a_device_keeps_its_tokens_when_their_servers_url_changes() {
+    let site = Site::new("--threshold 2");
+    let (_servers, url) = (site.servers(), &site.issuer(Purpose::Report).url);
+    site.sandbox.write("jwt", site.login("a"));
+    site.sandbox.ok("report --task t --outbox a --login-file jwt --flush");
+    site.sandbox.edit_task(url, &format!("{url}/"));
+    let said = site.sandbox.ok("report --task t --outbox a --login-file jwt x").stderr;
+    assert!(said.contains("Sent 1"), "{said}");
+}
+
+#[test]
 fn a_client_refuses_an_issuer_with_a_key_of_its_own() {
     let site = Site::new("--threshold 2");
     let (task, epoch, pin) = (&site.task, site.epoch(), site.issuer(Purpose::Report).pin);

@@ -7,7 +7,7 @@ use star_database::{Connection, Database, Error, Location, Param};
 use star_protocol::http::Refusal;
 use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
-use star_service::{Clock, LogLimit, Problem};
+use star_service::{Clock, LogLimit, Problem, Thread};
 use tokio::sync::oneshot;
 
 /// Rows deleted in one statement, so that requests are never held up for long.
@@ -19,8 +19,14 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// It gives what sends its answer, which is called once the commit has succeeded.
 type Job = Box<dyn FnOnce(&mut dyn Database) -> Result<Box<dyn FnOnce()>, Error> + Send>;
 
+/// The row that a job locks. The epoch comes first, since a job may first lock its epoch's total.
+type Row = (Epoch, [u8; 32]);
+
 #[derive(Debug)]
-pub(crate) struct Books(SyncSender<([u8; 32], Job)>);
+pub(crate) struct Books {
+    queue: SyncSender<(Row, Job)>,
+    _thread: Thread,
+}
 
 /// What keeps tasks and purposes apart in one database.
 pub(crate) fn scope(task: &Task, purpose: Purpose) -> Vec<u8> {
@@ -59,16 +65,14 @@ impl Books {
         let connection = open()
             .map_err(|cause| crate::Error::Store { location: location.to_string(), cause })?;
         let (sender, queue) = sync_channel(QUEUE);
-        std::thread::Builder::new()
-            .name("books".into())
-            .spawn(move || work(connection, &queue, tidy))?;
-        Ok(Self(sender))
+        let _thread = Thread::spawn("books", move || work(connection, &queue, tidy))?;
+        Ok(Self { queue: sender, _thread })
     }
 
-    /// Gives the job's result once it is on disk. `row` names the row that it locks.
+    /// Gives the job's result once it is on disk.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        row: [u8; 32],
+        row: Row,
         job: impl FnOnce(&mut dyn Database) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Problem> {
         let (reply, answer) = oneshot::channel();
@@ -76,7 +80,7 @@ impl Books {
             let result = job(database)?;
             Ok(Box::new(move || drop(reply.send(result))))
         });
-        self.0.try_send((row, job)).map_err(|_| Problem::overloaded())?;
+        self.queue.try_send((row, job)).map_err(|_| Problem::overloaded())?;
         let failed = || Problem::try_later(Refusal::Storage);
         tokio::time::timeout(PATIENCE, answer).await.map_err(|_| failed())?.map_err(|_| failed())
     }
@@ -84,7 +88,7 @@ impl Books {
 
 fn work(
     mut connection: Connection,
-    queue: &Receiver<([u8; 32], Job)>,
+    queue: &Receiver<(Row, Job)>,
     mut tidy: impl FnMut(&mut dyn Database) -> Result<bool, Error>,
 ) {
     let (mut next_tidy, mut log_limit) = (Instant::now(), LogLimit::default());

@@ -93,6 +93,10 @@ impl Handshakes {
         let all = &mut *self.generations.lock().unwrap_or_else(PoisonError::into_inner);
         if all.pending[0].len() >= GENERATION || all.began.elapsed() >= GENERATION_TIME {
             all.pending = [HashMap::new(), std::mem::take(&mut all.pending[0])];
+            // After a long silence, the last generation is too old as well.
+            if all.began.elapsed() >= 2 * GENERATION_TIME {
+                all.pending[1] = HashMap::new();
+            }
             (all.began, all.signed) =
                 (Instant::now(), SignedPrekey::new(&self.audience, &self.secret, &mut rand::rng()));
         }

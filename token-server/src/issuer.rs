@@ -30,7 +30,6 @@ const HANDSHAKE_COST: u32 = 4;
 const PROOF_COST: u32 = 3;
 const ANNOUNCEMENT_COST: u32 = 128;
 const QUEUE_PER_THREAD: u32 = 4 * MAX_BATCH as u32;
-const DEVICE_LABEL: &str = "star/v1/quota-device";
 
 /// Gives each device that logs in its quota of blinded tokens for each epoch.
 #[derive(Debug)]
@@ -126,13 +125,13 @@ impl Issuer {
                 login::MEDIA_TYPE,
                 login::LARGEST_MESSAGE + MAX_BATCH * ELEMENT_LEN,
             ),
-            issuer: self,
             bodies: BodyReader::new(server.config(), TOKEN_REQUEST, MAX_BATCH * ELEMENT_LEN),
             workers: Workers::new(QUEUE_PER_THREAD)?,
-            keys: Cache::new(),
-            announcements: Cache::new(),
-            exhausted: Cache::new(),
+            keys: Cache::new(&self.task),
+            announcements: Cache::new(&self.task),
+            exhausted: Cache::new(&self.task),
             issued,
+            issuer: self,
         };
         let routes = Router::new()
             .route("/v1/epochs/{epoch}/token-key", get(announce))
@@ -278,14 +277,10 @@ async fn grant(
     let malformed = |error| Problem::new(Refusal::Malformed, error);
     let tokens = voprf::element_count(body.as_ref()).map_err(malformed)? as u32;
     let scope = books::scope(&issuer.task, issuer.purpose);
-    let name = Sha256::new()
-        .chain_update(DEVICE_LABEL)
-        .chain_update(&scope)
-        .chain_update(epoch.0.to_be_bytes());
-    let (device, request) =
-        (name.chain_update(device).finalize().into(), Sha256::digest(&body).into());
+    let device = star_protocol::token::quota_name(&issuer.task, issuer.purpose, epoch, device);
+    let request = Sha256::digest(&body).into();
     let claim = Claim { scope, epoch, device, request, tokens, quota, total: issuer.most_tokens };
-    match issuer.books.run(device, move |database| claim.settle(database)).await? {
+    match issuer.books.run((epoch, device), move |database| claim.settle(database)).await? {
         Verdict::Granted => _ = service.issued.inc_by(tokens.into()),
         Verdict::Repeated => {}
         Verdict::OverQuota { left } => {
@@ -297,7 +292,8 @@ async fn grant(
             service.exhausted.slot(epoch).get_or_init(|| {
                 tracing::error!(epoch = epoch.0, "--max-tokens is reached; devices get no more")
             });
-            return Err(Problem::new(Refusal::NoTokens, "its operator may yet allow more"));
+            let problem = Problem::new(Refusal::NoTokens, "its operator may yet allow more");
+            return Err(problem.retry_after(std::time::Duration::from_secs(600)));
         }
     }
     let own = service.clone();

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use star_protocol::login::{PublicKey, Secret};
 use star_protocol::token::{Form, IssuerKey};
-use star_protocol::{Epoch, IssuerSpec};
+use star_protocol::{Epoch, IssuerSpec, Task};
 use star_service::{KeyError, KeyFile};
 
 /// More epochs than are open at once in any usual task.
@@ -60,17 +60,24 @@ impl Key {
 
 /// What has been derived for recent epochs. Each is derived once, however many ask at a time.
 #[derive(Debug)]
-pub(crate) struct Cache<T>(Mutex<BTreeMap<Epoch, Arc<OnceLock<T>>>>);
+pub(crate) struct Cache<T> {
+    slots: Mutex<BTreeMap<Epoch, Arc<OnceLock<T>>>>,
+    capacity: usize,
+}
 
 impl<T> Cache<T> {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::default())
+    /// With room for the epochs in the upload window, this one, the next, and one for the skew.
+    pub(crate) fn new(task: &Task) -> Self {
+        let spec = task.spec();
+        let open =
+            spec.upload_window.as_secs().div_ceil(spec.epoch_length.duration().as_secs()) + 3;
+        Self { slots: Mutex::default(), capacity: CACHED_EPOCHS.min(open as usize) }
     }
 
     pub(crate) fn slot(&self, epoch: Epoch) -> Arc<OnceLock<T>> {
-        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
         let slot = slots.entry(epoch).or_default().clone();
-        if slots.len() > CACHED_EPOCHS {
+        if slots.len() > self.capacity {
             slots.pop_first();
         }
         slot

@@ -124,9 +124,10 @@ impl std::fmt::Debug for Login {
 
 fn read_keys(path: &Path) -> Result<Vec<SigningKey>, String> {
     const FIX: &str = "give the JWK Set that your login provider publishes at its `jwks_uri`";
-    let text = std::fs::read_to_string(path).map_err(|error| format!("{error}; {FIX}"))?;
-    let set: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("line {} is not JSON; {FIX}", error.line()))?;
+    let bytes = star_service::read_small(path).map_err(|error| format!("{error}; {FIX}"))?;
+    let set: Value =
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+            .map_err(|error| format!("line {} is not JSON; {FIX}", error.line()))?;
     // A set may hold keys for other uses, and of kinds that are not known here (RFC 7517, section 5).
     let usable = |value: &Value| {
         let jwk: Jwk = serde_json::from_value(value.clone()).ok()?;

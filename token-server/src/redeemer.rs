@@ -24,7 +24,7 @@ impl Redeemer {
                 .any(|(p, issuer)| p == purpose && issuer.pin == key.issuer().pin())
         };
         keys.iter().any(is_pinned).then_some(()).ok_or(Error::Unpinned)?;
-        Ok(Self { task: task.clone(), purpose, keys, derived: Cache::new() })
+        Ok(Self { task: task.clone(), purpose, keys, derived: Cache::new(task) })
     }
 
     /// The task whose tokens it checks.

@@ -88,7 +88,11 @@ impl Evaluations {
     /// Returns once the token is durably spent on its message, now or before.
     pub async fn spend(&self, token: Redemption) -> Result<(), Problem> {
         let task = self.task.clone();
-        match self.books.run(token.nonce, move |database| spend(database, &task, &token)).await? {
+        match self
+            .books
+            .run((token.epoch, token.nonce), move |database| spend(database, &task, &token))
+            .await?
+        {
             Spend::Reuse => Err(refusal()),
             Spend::First | Spend::Retry => Ok(()),
         }

@@ -46,8 +46,11 @@ impl Draft<'_> {
                 let earlier = self
                     .get(&key)
                     .and_then(|text| Task::from_toml(str::from_utf8(text).ok()?).ok());
-                if earlier.is_some_and(|earlier| earlier.context() != task.context()) {
+                if earlier.as_ref().is_some_and(|earlier| earlier.context() != task.context()) {
                     return Err("a task with another context has this name; rename the new one");
+                }
+                if earlier.is_some_and(|earlier| !task.can_follow(&earlier)) {
+                    return Err("`renewals` may only grow; keep the published ones, in order");
                 }
                 self.set(key, text.as_bytes())
             }

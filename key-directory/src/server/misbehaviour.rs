@@ -317,3 +317,39 @@ fn no_cut_or_changed_message_is_believed() {
         }
     }
 }
+
+/// The order of fields and variants is the format, and changing it would pass every other test.
+#[test]
+fn the_messages_of_version_1_do_not_change() {
+    let (mut world, name) = (World::new(), || String::from("a"));
+    // Afresh, since accounts' ids are random.
+    world.state = State::new(&[1; 32]);
+    (world.state.current, world.state.head.period) = (Dictionary::new(&[2; 32]), 1);
+    let keys = [
+        Key::Task(name()),
+        Key::Username(name()),
+        Key::Closed([3; 16]),
+        Key::Devices([3; 16]),
+        Key::Device([3; 16], name()),
+    ];
+    let mut messages = Change::encode(&[
+        Change::Task { text: name() },
+        enrol("a", 4),
+        Change::Remove { username: name(), device: "b".into() },
+        Change::Alias { username: name(), alias: "b".into() },
+        Change::Decommission { username: name() },
+    ]);
+    for value in [5, 6] {
+        let batch = Batch(keys.iter().map(|key| (key.clone(), [value].into())).collect());
+        messages.extend(encode(&world.state.advance(&world.key, batch, NOW).step));
+    }
+    for key in keys {
+        for query in [Query::lookup(key.clone(), &Known::default()), Query::history(key)] {
+            messages.extend([query.to_bytes(), encode(&world.answer(&query))].concat());
+        }
+    }
+    assert_eq!(
+        hex::encode(crate::hash("", &[&messages])),
+        "ec48ea564f298f07269e3b6003a30330087e37ac74dd820cd8386101964f6b8f"
+    );
+}

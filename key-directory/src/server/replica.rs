@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use star_database::{Error, Location};
 use star_protocol::http::Refusal;
-use star_service::{LogLimit, Problem};
+use star_service::{LogLimit, Problem, Thread};
 
 use super::log::Log;
 use super::{Credential, StartError, State};
@@ -20,6 +20,7 @@ type View = RwLock<Option<(State, SignedHead)>>;
 pub struct Replica {
     view: Arc<View>,
     reader: Credential,
+    _thread: Thread,
 }
 
 impl Replica {
@@ -30,7 +31,7 @@ impl Replica {
             (Log::open(store, false).map_err(failed)?, Arc::new(View::default()), trust.clone());
         follow(&mut log, &trust, &view).map_err(failed)?;
         let (weak, mut log_limit) = (Arc::downgrade(&view), LogLimit::default());
-        std::thread::Builder::new().name("follow".into()).spawn(move || {
+        let _thread = Thread::spawn("follow", move || {
             while let Some(view) = weak.upgrade() {
                 if let Err(error) = follow(&mut log, &trust, &view)
                     && log_limit.allows()
@@ -40,7 +41,7 @@ impl Replica {
                 std::thread::sleep(POLL);
             }
         })?;
-        Ok(Self { view, reader })
+        Ok(Self { view, reader, _thread })
     }
 
     pub(super) fn answer(&self, query: &Query, authorization: &[u8]) -> Result<Vec<u8>, Problem> {

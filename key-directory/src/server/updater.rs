@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use star_database::{Error, Location};
 use star_protocol::http::Refusal;
-use star_service::{Clock, LogLimit, Problem};
+use star_service::{Clock, LogLimit, Problem, Thread};
 use tokio::sync::oneshot;
 
 use super::changes::Batch;
@@ -34,6 +34,7 @@ pub struct Updater {
     pub(super) writer: Credential,
     /// For auditors' requests, which must not wait for a commit.
     reader: Mutex<Log>,
+    _thread: Thread,
 }
 
 struct Task {
@@ -77,8 +78,9 @@ impl Updater {
         };
         task.step(Vec::new()).map_err(failed)?;
         let (queue, jobs) = sync_channel(1024);
-        std::thread::Builder::new().name("update".into()).spawn(move || task.run(&jobs))?;
-        Ok(Self { queue, writer, reader: Log::open(store, false).map_err(failed)?.into() })
+        let reader = Log::open(store, false).map_err(failed)?.into();
+        let _thread = Thread::spawn("update", move || task.run(&jobs))?;
+        Ok(Self { queue, writer, reader, _thread })
     }
 
     pub(super) async fn submit(&self, job: Job) -> Result<(), Problem> {

@@ -8,7 +8,8 @@ use star_server::Aggregator;
 use star_service::Clock;
 use tokio::runtime::Runtime;
 
-use crate::args::{self, Layer, Threads, usage};
+use crate::args::{self, Layer, usage};
+use crate::flags::Threads;
 use crate::output::{Findings, Presentation};
 use crate::simulation::{Behaviour, Clients, OverHttp};
 use crate::terminal::{self, counted, grouped};

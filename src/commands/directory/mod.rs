@@ -8,7 +8,7 @@ use star_protocol::login::PublicKey;
 use tokio::runtime::Runtime;
 
 use crate::files::TaskPath;
-use crate::{args, directory, terminal};
+use crate::{directory, flags, terminal};
 
 mod audit;
 mod init;
@@ -77,7 +77,7 @@ struct Address {
     #[arg(long, value_name = "FILE", env = "STAR_DIRECTORY")]
     directory: PathBuf,
     #[command(flatten)]
-    tls: args::Trust,
+    tls: flags::Trust,
 }
 
 #[derive(clap::Args)]

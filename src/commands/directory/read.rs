@@ -18,6 +18,8 @@ use crate::files::Output;
 use crate::output::{self, Grid, Summary};
 use crate::terminal;
 
+const NEW_ONES: &str = "a new one shows once every auditor has signed";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -67,10 +69,9 @@ impl Args {
 }
 
 async fn account(accounts: &Enrolled, username: &str) -> Result<AccountId> {
-    accounts
-        .account(username)
-        .await?
-        .ok_or_else(|| anyhow!("the directory proves that it has no username {username:?}"))
+    accounts.account(username).await?.ok_or_else(|| {
+        anyhow!("the directory proves that it has no username {username:?}; {NEW_ONES}")
+    })
 }
 
 pub fn lookup(args: Args) -> Result<()> {
@@ -131,7 +132,7 @@ pub fn history(args: Args) -> Result<()> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     if let Some(name) = &args.task {
         if add("task".into(), Key::Task(name.clone()), text)?.is_empty() {
-            anyhow::bail!("the directory proves that it has no task {name:?}");
+            anyhow::bail!("the directory proves that it has no task {name:?}; {NEW_ONES}");
         }
     } else {
         let accounts = Enrolled::new(directory.clone(), Clock::system());

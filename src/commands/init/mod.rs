@@ -94,9 +94,9 @@ pub fn run(mut args: Args) -> Result<()> {
 
     let bytes = grouped(task.layout().report_len() as u64);
     terminal::say(format_args!(
-        "Wrote {}. Reports will be {bytes} bytes, and epochs {}.",
+        "Wrote {}. Reports will be {bytes} bytes, and each epoch {} seconds.",
         task_path.display(),
-        humantime::format_duration(task.spec().epoch_length.duration())
+        grouped(task.spec().epoch_length.seconds().into())
     ));
     if let Some(rate) = task.spec().privacy.map(Privacy::sampling_rate) {
         let threshold = task.spec().threshold;

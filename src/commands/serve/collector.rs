@@ -6,8 +6,9 @@ use anyhow::Result;
 use star_server::{Collector, CollectorError, GatewayKey, Keys, Location, Store};
 
 use super::{COLLECTOR_ADDRESS, ServiceArgs, address};
-use crate::args::{self, VaultPath, usage};
+use crate::args::{self, usage};
 use crate::files::TaskPath;
+use crate::flags::VaultPath;
 
 #[derive(clap::Args)]
 pub struct Args {

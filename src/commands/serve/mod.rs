@@ -11,8 +11,9 @@ use axum::http::{HeaderName, HeaderValue, Uri};
 use star_service::{AddressLimit, Config, Server};
 use tokio::runtime::Runtime;
 
-use crate::args::{self, Log};
+use crate::args;
 use crate::files;
+use crate::flags::Log;
 
 mod collector;
 mod directory;

@@ -6,7 +6,8 @@ use star_protocol::http::GATEWAY_PATH;
 use star_relay::Relay;
 
 use super::{Proxy, RELAY_ADDRESS, ServiceArgs, address};
-use crate::args::{self, Trust};
+use crate::args;
+use crate::flags::Trust;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "STAR_DIRECTORY_READER")]
     reader: Option<PathBuf>,
     #[command(flatten)]
-    tls: args::Trust,
+    tls: crate::flags::Trust,
     /// The device (with --directory, the username) that runs `star cover`, and gets the quota that it needs
     #[arg(long, value_name = "NAME", env = "STAR_COVER_DEVICE")]
     cover_device: Option<String>,

@@ -39,11 +39,10 @@ impl<H: Http> Directory<H> {
         let mut next = known.clone();
         self.history(Key::Task(name.into()), &mut next, now).await?;
         let task = self.remembered_task(name, &next)?;
-        if self
-            .remembered_task(name, known)
-            .is_ok_and(|earlier| earlier.context() != task.context())
-        {
-            return Err(self.refused(name, "has changed a setting that its reports depend on"));
+        if self.remembered_task(name, known).is_ok_and(|earlier| !task.can_follow(&earlier)) {
+            return Err(
+                self.refused(name, "has changed a setting or a pin that its reports depend on")
+            );
         }
         *known = next;
         Ok(task)
@@ -122,12 +121,9 @@ impl<H: Http> Directory<H> {
     ) -> Result<Vec<Version>, Error> {
         let request =
             Request::post(join(&self.trust.url, "v1/lookup"), MEDIA_TYPE, query.to_bytes());
-        let answer = self
-            .send(Request {
-                authorization: self.credential.clone().filter(|_| !is_public),
-                ..request
-            })
-            .await?;
+        let authorization = self.credential.clone().filter(|_| !is_public);
+        // An account's lookup must not share a connection with a task's, which names no one.
+        let answer = self.send(Request { authorization, identifies: is_public, ..request }).await?;
         self.trust.verify(&query, &answer, known, now).map_err(|cause| self.unproven(cause))
     }
 

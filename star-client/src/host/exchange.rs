@@ -124,6 +124,7 @@ impl<H: Http> Exchange<H> {
 
     /// Does the whole exchange for one measurement, with servers that want no token.
     pub async fn seal(&self, keys: &EpochKeys, measurement: Measurement) -> Result<Vec<u8>, Error> {
+        super::reseed()?;
         let (pending, mut answers) =
             (PendingReport::new(keys, measurement, &mut rand::rng())?, Vec::new());
         for (server, request) in pending.requests().collect::<Vec<_>>().into_iter().enumerate() {
@@ -151,6 +152,7 @@ impl<H: Http> Exchange<H> {
         let answer = match &self.task.spec().relay {
             None => self.send(request).await?,
             Some(relay) => {
+                super::reseed()?;
                 let sealed = oblivious::seal(relay, request);
                 let (request, opener) =
                     sealed.ok_or(Error::Misuse("the task's `gateway_key` is not a usable key"))?;
@@ -200,6 +202,7 @@ impl<H: Http> Exchange<H> {
                 self.send(Request { authorization, identifies: true, ..request }).await?.body
             }
             Login::Device(device) => {
+                super::reseed()?;
                 self.log_in_deniably(issuer, key.epoch(), device, &blinded).await?
             }
         };

@@ -38,7 +38,8 @@ pub struct Request {
     pub authorization: Option<String>,
     /// Its body.
     pub body: Vec<u8>,
-    /// Whether it says which device this is. It must then share its connection with no other.
+    /// Whether it must share its connection with no other, because one of them would say which
+    /// device this is.
     pub identifies: bool,
 }
 
@@ -114,4 +115,9 @@ impl std::fmt::Debug for Request {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Request").field("url", &self.url).finish_non_exhaustive()
     }
+}
+
+/// After a fork two processes would draw the same report id, and so the same nonce.
+fn reseed() -> Result<(), crate::Error> {
+    rand::rng().reseed().map_err(|_| crate::Error::Misuse("the system has no source of randomness"))
 }

@@ -9,7 +9,8 @@ use star_protocol::{Epoch, Measurement, SendWhen, Task};
 
 use super::exchange::NO_COLLECTOR;
 use super::state::{self, Moment, Queued, State};
-use super::{Exchange, Host};
+use super::wallet::Role;
+use super::{Exchange, Host, reseed};
 use crate::{Error, PendingReport};
 
 /// Counts are kept for this many epochs, far more than a clock's skew can reach back.
@@ -221,17 +222,17 @@ impl<H: Host> Reporter<H> {
         let pending = PendingReport::new(&keys, measurement, &mut rand::rng())?;
         for (server, request) in pending.requests().collect::<Vec<_>>().into_iter().enumerate() {
             // Asked again each time: the servers chose the epoch, and other processes have run.
-            let issuer = spec.randomness[server].tokens.as_ref();
+            let role = Role::Evaluation(server);
             let prepare = |state: &mut State| {
-                let has_tokens = issuer
+                let has_tokens = [role, Role::Report]
                     .into_iter()
-                    .chain(&spec.tokens)
-                    .all(|issuer| state.token(issuer, epoch).is_some());
+                    .all(|role| role.issuer(spec).is_none() || state.token(role, epoch).is_some());
                 match self.obstacle(state, epoch).or((!has_tokens).then_some(Outcome::NoToken)) {
                     Some(outcome) => Err(outcome),
                     // Taken now and for good: shown twice, it would link two requests.
-                    None => Ok(issuer
-                        .and_then(|issuer| state.token(issuer, epoch))
+                    None => Ok(role
+                        .issuer(spec)
+                        .and_then(|_| state.token(role, epoch))
                         .inspect(|token| state.discard(token))),
                 }
             };
@@ -248,7 +249,7 @@ impl<H: Host> Reporter<H> {
             _ => task.key_gone_at(epoch) + spec.jitter.mul_f64(rand::random()),
         };
         self.update(|state| {
-            let token = spec.tokens.as_ref().map(|issuer| state.token(issuer, epoch));
+            let token = spec.tokens.as_ref().map(|_| state.token(Role::Report, epoch));
             if let Some(outcome) =
                 self.obstacle(state, epoch).or((token == Some(None)).then_some(Outcome::NoToken))
             {
@@ -290,7 +291,8 @@ impl<H: Host> Reporter<H> {
         (state.sealed.get(&epoch) >= Some(&spec.reports_per_epoch)).then_some(Outcome::LimitReached)
     }
 
-    /// The wait doubles up to a quarter of the upload window, and is never less than the server asked for.
+    /// The wait doubles, and adds what the server asked for. Each part is at most a quarter of the
+    /// upload window, so that no one answer makes a report expire.
     pub(super) fn retry_at(&self, failures: u32, error: &Error) -> Moment {
         let longest = (self.task().spec().upload_window / 4).min(Duration::from_secs(3600));
         let doubled =
@@ -311,11 +313,6 @@ impl<H: Host> Reporter<H> {
     pub(super) fn host(&self) -> &H {
         &self.exchange.http
     }
-}
-
-/// After a fork two processes would draw the same report id, and so the same nonce.
-fn reseed() -> Result<(), Error> {
-    rand::rng().reseed().map_err(|_| Error::Misuse("the system has no source of randomness"))
 }
 
 /// Never forgets the current epoch, even if a wrong clock once recorded later ones.

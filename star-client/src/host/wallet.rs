@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use star_protocol::http::Refusal;
-use star_protocol::token::Token;
-use star_protocol::{Epoch, IssuerSpec};
+use star_protocol::token::{Purpose, Token};
+use star_protocol::{Epoch, IssuerSpec, TaskSpec};
 
 use super::state::{Moment, State};
 use super::{Flushed, Host, Login, Reporter};
@@ -18,7 +18,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(15);
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(super) struct Purse {
     /// Not its pin: tokens outlive a change of key, since the quota does.
-    url: String,
+    role: Role,
     epoch: Epoch,
     /// Until they have been fetched.
     order: Option<Order>,
@@ -34,11 +34,32 @@ struct Order {
     seed: [u8; 32],
 }
 
+/// What a token server's tokens buy. Purses go by this, since a task's URLs may change.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Role {
+    Report,
+    /// At the randomness server with this index.
+    Evaluation(usize),
+}
+
+impl Role {
+    /// `None` if the task needs no such token.
+    pub(super) fn issuer(self, spec: &TaskSpec) -> Option<(Purpose, &IssuerSpec)> {
+        Some(match self {
+            Self::Report => (Purpose::Report, spec.tokens.as_ref()?),
+            Self::Evaluation(server) => {
+                (Purpose::Evaluation, spec.randomness.get(server)?.tokens.as_ref()?)
+            }
+        })
+    }
+}
+
 impl State {
-    pub(super) fn token(&self, issuer: &IssuerSpec, epoch: Epoch) -> Option<Token> {
+    pub(super) fn token(&self, role: Role, epoch: Epoch) -> Option<Token> {
         self.purses
             .iter()
-            .find(|purse| purse.url == issuer.url && purse.epoch == epoch)?
+            .find(|purse| purse.role == role && purse.epoch == epoch)?
             .tokens
             .last()
             .cloned()
@@ -56,11 +77,8 @@ impl<H: Host> Reporter<H> {
         if spec.issuers().next().is_none() {
             return Ok(());
         }
-        for (url, epoch, order) in self.update(|state| self.plan(state)).await? {
-            let Some((purpose, issuer)) = spec.issuers().find(|(_, issuer)| issuer.url == url)
-            else {
-                continue;
-            };
+        for (role, epoch, order) in self.update(|state| self.plan(state)).await? {
+            let Some((purpose, issuer)) = role.issuer(spec) else { continue };
             // A login that the user has yet to give stays due, since asking again costs no server anything.
             let login = match self.login(issuer).await {
                 Ok(login) => login,
@@ -139,29 +157,32 @@ impl<H: Host> Reporter<H> {
     }
 
     /// Makes this epoch's and the next one's orders, and gives those that are due.
-    fn plan(&self, state: &mut State) -> Vec<(String, Epoch, Order)> {
+    fn plan(&self, state: &mut State) -> Vec<(Role, Epoch, Order)> {
         if !state.enabled {
             return Vec::new();
         }
         let (task, now) = (self.task(), self.host().now());
         let (spec, earliest) = (task.spec(), *task.epochs_near(now).start());
         let current = spec.epoch_length.epoch_at(now);
-        let is_named = |url: &str| spec.issuers().any(|(_, issuer)| issuer.url == url);
+
         state.purses.retain(|purse| {
-            is_named(&purse.url)
+            purse.role.issuer(spec).is_some()
                 && purse.epoch >= if purse.order.is_some() { current } else { earliest }
         });
         let left = spec.epoch_length.end(current).duration_since(now).unwrap_or_default();
-        for (_, IssuerSpec { url, .. }) in spec.issuers() {
+        let roles = (0..spec.randomness.len()).map(Role::Evaluation);
+        for role in
+            [Role::Report].into_iter().chain(roles).filter(|role| role.issuer(spec).is_some())
+        {
             for (epoch, wait) in [
                 (current, Duration::ZERO),
                 (Epoch(current.0.saturating_add(1)), left.mul_f64(0.75 * rand::random::<f64>())),
             ] {
-                if !state.purses.iter().any(|purse| purse.url == *url && purse.epoch == epoch) {
+                if !state.purses.iter().any(|purse| purse.role == role && purse.epoch == epoch) {
                     let order =
                         Order { due: (now + wait).into(), failures: 0, seed: rand::random() };
                     state.purses.push(Purse {
-                        url: url.clone(),
+                        role,
                         epoch,
                         order: Some(order),
                         tokens: Vec::new(),
@@ -179,11 +200,7 @@ impl<H: Host> Reporter<H> {
             .purses
             .iter()
             .filter_map(|purse| {
-                Some((
-                    purse.url.clone(),
-                    purse.epoch,
-                    purse.order.filter(|order| is_due(purse, order))?,
-                ))
+                Some((purse.role, purse.epoch, purse.order.filter(|order| is_due(purse, order))?))
             })
             .collect()
     }

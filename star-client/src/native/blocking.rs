@@ -25,6 +25,16 @@ impl Client {
         Self(self.0.with_login(login))
     }
 
+    /// See [`crate::Client::with_device`].
+    pub fn with_device(self, device: crate::host::Device) -> Self {
+        Self(self.0.with_device(device))
+    }
+
+    /// See [`crate::Client::is_enabled`].
+    pub fn is_enabled(&self) -> Result<bool, Error> {
+        block_on(self.0.is_enabled())
+    }
+
     /// See [`crate::Client::set_enabled`].
     pub fn set_enabled(&self, enabled: bool) -> Result<usize, Error> {
         block_on(self.0.set_enabled(enabled))

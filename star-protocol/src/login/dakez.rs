@@ -157,7 +157,7 @@ impl View {
         Session(
             hash::sha256(
                 hash::DAKEZ_KEY,
-                &[&*own.agree(theirs), &self.transcript(hash::DAKEZ_KEY)],
+                &[&*own.agree(theirs), &self.transcript(hash::DAKEZ_SESSION)],
             )
             .into(),
         )

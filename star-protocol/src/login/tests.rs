@@ -131,3 +131,16 @@ fn a_request_opens_only_for_its_epoch() {
     let (sealed, _) = Session([1; 32].into()).seal(Epoch(7), b"request");
     assert!(Session([1; 32].into()).open(Epoch(8), &sealed).is_err());
 }
+
+/// Both sides could change together, and pass every other test.
+#[test]
+fn the_messages_of_version_1_do_not_change() {
+    let ((audience, _, _, device), mut sent) = (parties(), Vec::new());
+    for with_prekey in [false, true] {
+        exchange(with_prekey, &audience, &device, &mut |_, flow| sent.extend(&*flow)).unwrap();
+    }
+    assert_eq!(
+        hex::encode(hash::sha256("", &[&sent])),
+        "d4af48d41e97ec221cf7ed53c0c8fbe9289e502a6ca699118e613acb7e461e43"
+    );
+}

@@ -50,6 +50,9 @@ struct File {
     upload_window_seconds: Option<u32>,
     layers: Vec<LayerSpec>,
     randomness: Vec<Server>,
+    /// Room for later settings that this release can do without, so that one file serves both.
+    #[serde(default, rename = "extensions", skip_serializing)]
+    _extensions: serde::de::IgnoredAny,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -146,6 +149,7 @@ pub(super) fn write(spec: &TaskSpec) -> String {
         login_key: login_key(&spec.tokens),
         relay,
         gateway_key,
+        _extensions: serde::de::IgnoredAny,
         version: VERSION,
         name: spec.name.clone(),
         id: hex::encode(spec.id),

@@ -84,6 +84,14 @@ impl Task {
         file::write(self.spec())
     }
 
+    /// Whether this can be a later version of `earlier`: it has the same context, and still pins
+    /// every key that `earlier` does.
+    pub fn can_follow(&self, earlier: &Self) -> bool {
+        let mut servers = self.spec().randomness.iter().zip(&earlier.spec().randomness);
+        self.context() == earlier.context()
+            && servers.all(|(new, old)| new.renewals.starts_with(&old.renewals))
+    }
+
     /// The settings.
     #[inline]
     pub fn spec(&self) -> &TaskSpec {

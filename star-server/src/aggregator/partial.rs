@@ -13,6 +13,11 @@ use std::sync::PoisonError;
 use super::findings::Tables;
 use super::{AggregateError, Aggregator, Ledger};
 
+/// More than any epoch has, and few enough that no sum overflows.
+const MOST_REPORTS: u64 = 1 << 48;
+const IMPOSSIBLE: AggregateError =
+    AggregateError::Damaged("a worker's result has impossible counts");
+
 fn fields(ledger: &mut Ledger) -> [&mut u64; 7] {
     let Ledger {
         counted,
@@ -48,16 +53,29 @@ impl Aggregator {
         let findings = self.findings.insert(findings);
         let mut read = |bytes: &mut [u8]| source.read_exact(bytes).map_err(AggregateError::Read);
         let Tables { ledger, counts, aux } = &mut *findings.lock();
-        let mut number = [0; 8];
+        let (mut number, mut reports) = ([0; 8], 0u64);
         for field in ledger.iter_mut().flat_map(fields) {
             read(&mut number)?;
-            *field = field.saturating_add(u64::from_be_bytes(number));
+            let more = u64::from_be_bytes(number);
+            *field =
+                field.checked_add(more).filter(|&sum| sum <= MOST_REPORTS).ok_or(IMPOSSIBLE)?;
+            reports += more;
         }
-        for table in [counts, aux].into_iter().take(1 + usize::from(findings.keep_aux)) {
+        // At each layer a report is in one row at most, and at the first in its epoch's sums too.
+        let mut unexplained = 2 * reports;
+        for (table, has_counts) in
+            [(counts, true), (aux, false)].into_iter().take(1 + usize::from(findings.keep_aux))
+        {
             let mut record = vec![0; table.record_len()];
             read(&mut number)?;
             for _ in 0..u64::from_be_bytes(number) {
                 read(&mut record)?;
+                for &count in
+                    record.as_rchunks().1.iter().rev().take(if has_counts { 2 } else { 0 })
+                {
+                    unexplained =
+                        unexplained.checked_sub(u64::from_be_bytes(count)).ok_or(IMPOSSIBLE)?;
+                }
                 table.push(&[&record])?;
             }
         }

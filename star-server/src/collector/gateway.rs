@@ -17,6 +17,7 @@ use star_service::{Body, KeyError, KeyFile, Problem};
 use super::Service;
 
 const KIND: &str = "gateway";
+const LARGEST_HEAD: usize = 16 << 10;
 
 /// A key that opens encapsulated requests.
 pub struct GatewayKey {
@@ -112,6 +113,11 @@ pub(super) async fn exchange(
 
 /// Puts an inner upload's content in `body`, and gives its `Authorization` header.
 fn target(inner: &[u8], body: &mut Body) -> Result<Option<Vec<u8>>, Problem> {
+    // bhttp allocates for every field, and sets no limit on their number.
+    let unpadded = inner.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    if unpadded.saturating_sub(content_len(inner).unwrap_or(0)) > LARGEST_HEAD {
+        return Err(Problem::new(Refusal::TooLarge, "send at most 16 KiB beside the content"));
+    }
     let message = Message::read_bhttp(&mut Cursor::new(inner))
         .ok()
         .filter(|message| message.control().is_request());
@@ -139,4 +145,29 @@ fn target(inner: &[u8], body: &mut Body) -> Result<Option<Vec<u8>>, Problem> {
     star_service::expect_media_type(field("content-type"), REPORTS)?;
     body.replace(message.content());
     Ok(field("authorization").map(Vec::from))
+}
+
+/// The bytes of content in a Binary HTTP request (RFC 9292, section 3).
+fn content_len(mut request: &[u8]) -> Option<usize> {
+    fn number(bytes: &mut &[u8]) -> Option<u64> {
+        let (first, rest) = bytes.split_off(..1 << (bytes.first()? >> 6))?.split_first()?;
+        Some(rest.iter().fold(u64::from(first & 0x3f), |high, &low| high << 8 | u64::from(low)))
+    }
+    let framing = number(&mut request)?;
+    let mut part = || {
+        let len = number(&mut request)?.try_into().ok()?;
+        request.split_off(..len).map(<[u8]>::len)
+    };
+    // The method, scheme, authority and path.
+    (0..4).try_for_each(|_| part().map(drop))?;
+    match framing {
+        0 => part().and(part()),
+        2 => {
+            while part()? > 0 {
+                part()?;
+            }
+            Some(std::iter::from_fn(part).take_while(|&len| len > 0).sum())
+        }
+        _ => None,
+    }
 }

@@ -15,6 +15,8 @@ mod upload;
 
 #[cfg(feature = "kafka")]
 pub use kafka::Worker;
+#[cfg(feature = "fuzzing")]
+pub use kafka::fuzzing;
 pub use star_database::Location;
 pub(crate) use upload::{Refused, Upload};
 

@@ -1,6 +1,8 @@
 //! Root keys in an HSM. They are AES-256 keys that cannot be read out, and wrap with CKM_AES_GCM.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +12,6 @@ use cryptoki::mechanism::Mechanism;
 use cryptoki::mechanism::aead::GcmParams;
 use cryptoki::object::{Attribute, AttributeType, ObjectClass, ObjectHandle};
 use cryptoki::session::{Session, UserType};
-use cryptoki::types::AuthPin;
 use zeroize::Zeroizing;
 
 use super::{Hsm, NONCE_LEN, RootKeys, failure};
@@ -19,12 +20,17 @@ use crate::{Error, KeyId};
 /// Every key of ours has this label. Its id is the store's, and then its number.
 const LABEL: &[u8] = b"star-vault-v1";
 const DESTROY_TRIES: usize = 256;
+const LONGEST_PIN: usize = 1024;
+/// PKCS#11 3.0 added this code, and cryptoki has no name for it.
+const CKR_AEAD_DECRYPT_FAILED: std::ffi::c_ulong = 0x42;
 
 pub(super) struct Token {
     path: PathBuf,
     hsm: Hsm,
     /// `None` after a failure, so that the next use logs in again.
     link: Mutex<Option<Link>>,
+    /// It is not tried again, since a token may lock after a few wrong PINs.
+    wrong_pin: Mutex<Option<Zeroizing<String>>>,
 }
 
 struct Link {
@@ -34,7 +40,12 @@ struct Link {
 
 impl Token {
     pub(super) fn connect(path: &Path, hsm: &Hsm) -> Result<Self, Error> {
-        let token = Self { path: path.into(), hsm: hsm.clone(), link: Mutex::default() };
+        let token = Self {
+            path: path.into(),
+            hsm: hsm.clone(),
+            link: Mutex::default(),
+            wrong_pin: Mutex::default(),
+        };
         token.list().map(|_| token)
     }
 
@@ -56,12 +67,22 @@ impl Token {
             .into_iter()
             .find(|&slot| library.get_token_info(slot).is_ok_and(|info| info.label() == token));
         let slot = slot.ok_or_else(|| format!("the HSM has no token labelled {token:?}"))?;
-        let pin = std::fs::read_to_string(pin_file)
-            .map(Zeroizing::new)
+        let mut pin = Zeroizing::new(String::with_capacity(2 * LONGEST_PIN));
+        File::open(pin_file)
+            .and_then(|file| file.take(LONGEST_PIN as u64 + 1).read_to_string(&mut pin))
             .map_err(|error| format!("cannot read {}: {error}", pin_file.display()))?;
+        let mut wrong_pin = self.wrong_pin.lock().unwrap_or_else(PoisonError::into_inner);
+        let wrong = || format!("the PIN in {} is wrong; correct that file", pin_file.display());
+        if pin.len() > LONGEST_PIN || wrong_pin.as_ref() == Some(&pin) {
+            return Err(wrong());
+        }
         let session = library.open_rw_session(slot).map_err(|error| error.to_string())?;
-        let pin = AuthPin::from(pin.trim_end_matches(['\r', '\n']));
-        unless(session.login(UserType::User, Some(&pin)), RvError::UserAlreadyLoggedIn)?;
+        let login = session.login(UserType::User, Some(&pin.trim_end_matches(['\r', '\n']).into()));
+        if let Err(Fault::Pkcs11(RvError::PinIncorrect, _)) = login {
+            *wrong_pin = Some(pin);
+            return Err(wrong());
+        }
+        unless(login, RvError::UserAlreadyLoggedIn)?;
         Ok(Link { session, handles: HashMap::new() })
     }
 
@@ -195,7 +216,8 @@ impl RootKeys for Token {
                 RvError::EncryptedDataInvalid
                 | RvError::EncryptedDataLenRange
                 | RvError::SignatureInvalid
-                | RvError::GeneralError,
+                | RvError::GeneralError
+                | RvError::UnknownErrorCode(CKR_AEAD_DECRYPT_FAILED),
                 _,
             )) => Ok(Zeroizing::default()),
             result => result,

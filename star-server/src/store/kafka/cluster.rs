@@ -15,6 +15,8 @@ use crate::store::Failure;
 
 /// Below a collector's default time for a request, so that clients hear why.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(8);
+/// Batches stay below a topic's default limit; only one large report may pass it.
+pub(super) const BATCH: usize = 500_000;
 
 pub(super) struct Cluster {
     pub(super) settings: Settings,
@@ -66,8 +68,7 @@ impl Cluster {
             ("linger.ms", "1"),
             // It folds the commitments that a batch repeats.
             ("compression.type", "lz4"),
-            // Batches stay below a topic's default limit; only one large report may pass it.
-            ("batch.size", "500000"),
+            ("batch.size", &BATCH.to_string()),
             ("message.max.bytes", "8000000"),
             ("reconnect.backoff.max.ms", "1000"),
         ]);

@@ -10,6 +10,7 @@ use star_protocol::Epoch;
 
 use super::cluster::{Cluster, Outgoing};
 use super::messages::Messages;
+use super::settings::MOST_PARTITIONS;
 use crate::store::{Failure, VERSION};
 
 #[derive(Deserialize, Serialize)]
@@ -118,7 +119,7 @@ impl Journal {
     }
 
     /// The key is the format's version.
-    fn apply(&mut self, key: &[u8], value: &[u8]) -> Result<(), Failure> {
+    pub(super) fn apply(&mut self, key: &[u8], value: &[u8]) -> Result<(), Failure> {
         let foreign =
             || Failure::Damaged(format!("offset {} of its journal is not an entry", self.next));
         match str::from_utf8(key).ok().and_then(|key| key.parse().ok()).ok_or_else(foreign)? {
@@ -127,11 +128,13 @@ impl Journal {
         }
         let fits = |offsets: &[i64]| offsets.len() == self.partitions as usize;
         match serde_json::from_slice(value).map_err(|_| foreign())? {
-            Entry::Task { task, partitions } => match &self.task {
-                None => (self.task, self.partitions) = (Some(task), partitions),
-                Some(first) if same_task(first, &task) => self.task = Some(task),
-                Some(_) => {}
-            },
+            Entry::Task { task, partitions: partitions @ 1..=MOST_PARTITIONS } => {
+                match &self.task {
+                    None => (self.task, self.partitions) = (Some(task), partitions),
+                    Some(first) if same_task(first, &task) => self.task = Some(task),
+                    Some(_) => {}
+                }
+            }
             Entry::Open { epoch, starts } if fits(&starts) => {
                 self.epochs.entry(epoch).or_insert(History { starts, ..History::default() });
             }

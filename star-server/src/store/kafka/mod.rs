@@ -13,6 +13,8 @@ use super::{Backend, EpochState, EpochStatus, Failure, Location, Refused, Upload
 use crate::Aggregator;
 
 mod cluster;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod journal;
 mod messages;
 mod settings;

@@ -24,6 +24,7 @@ const FIXED: [&str; 12] = [
 ];
 /// Kafka's limit, less room for the suffixes of the other two topics.
 const LONGEST_TOPIC: usize = 249 - ".results".len();
+pub(super) const MOST_PARTITIONS: i32 = 10_000;
 
 #[derive(Clone)]
 pub(super) struct Settings {
@@ -76,8 +77,10 @@ impl Settings {
         let mut number =
             |name: &str, default| match properties.remove(name).map(|text| text.parse()) {
                 None => Ok(default),
-                Some(Ok(number @ 1..=10_000)) => Ok(number),
-                Some(_) => Err(Failure::Database(format!("`{name}` must be from 1 to 10000"))),
+                Some(Ok(number @ 1..=MOST_PARTITIONS)) => Ok(number),
+                Some(_) => {
+                    Err(Failure::Database(format!("`{name}` must be from 1 to {MOST_PARTITIONS}")))
+                }
             };
         let (partitions, replicas) = (number("partitions", 12)?, number("replicas", -1)?);
         properties.insert("bootstrap.servers".into(), brokers.into());
@@ -104,7 +107,9 @@ impl Settings {
 /// Lines of `NAME=VALUE`, and comments that start with `#`. An error never quotes a line.
 fn read_file(path: &str) -> Result<Vec<(String, String)>, Failure> {
     let problem = |what: String| Failure::Database(format!("the settings in {path}: {what}"));
-    let text = std::fs::read_to_string(path).map_err(|error| problem(error.to_string()))?;
+    let bytes =
+        star_service::read_small(path.as_ref()).map_err(|error| problem(error.to_string()))?;
+    let text = String::from_utf8(bytes).map_err(|_| problem("it is not UTF-8 text".into()))?;
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     let parse = |(number, line): (u32, &str)| {
         let is_name =

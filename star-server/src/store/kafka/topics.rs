@@ -1,5 +1,6 @@
 //! Creating the three topics, and refusing settings that would lose messages.
 
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
@@ -7,7 +8,8 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use star_protocol::Task;
 
-use super::cluster::{Cluster, TIMEOUT};
+use super::cluster::{BATCH, Cluster, TIMEOUT};
+use super::settings::MOST_PARTITIONS;
 use crate::store::Failure;
 
 /// How long after its window a new topic keeps an epoch, for workers and for `star aggregate`.
@@ -37,6 +39,11 @@ impl<'a> Topics<'a> {
         let largest = (task.layout().report_len() + FRAMING).max(1 << 20).to_string();
         let partitions =
             self.create_one(&settings.reports, settings.partitions, &retention, &largest)?;
+        if partitions > MOST_PARTITIONS {
+            return Err(Failure::Database(format!(
+                "give a topic of at most {MOST_PARTITIONS} partitions"
+            )));
+        }
         self.check_one(&settings.reports, Some(life(task)), task.layout().report_len())?;
         self.create_one(&settings.results, partitions, &retention, &largest)?;
         self.create_one(&settings.journal, 1, "-1", &largest)?;
@@ -136,11 +143,21 @@ impl<'a> Topics<'a> {
                 "may elect a leader that lacks messages; set unclean.leader.election.enable=false",
             );
         }
-        if number("max.message.bytes").is_some_and(|bytes| bytes < (message_len + FRAMING) as i64) {
-            return refuse(&format!(
-                "needs max.message.bytes of {} or more",
-                message_len + FRAMING
-            ));
+        // The broker applies this limit to a whole batch.
+        let largest = message_len.max(BATCH) + FRAMING;
+        if number("max.message.bytes").is_some_and(|bytes| bytes < largest as i64) {
+            return refuse(&format!("needs max.message.bytes of {largest} or more"));
+        }
+        if name == self.cluster.settings.reports {
+            if setting("message.timestamp.type") == Some("LogAppendTime") {
+                return refuse(
+                    "records when each report arrived; set message.timestamp.type=CreateTime",
+                );
+            }
+            if number("min.insync.replicas") < Some(2) {
+                static SAID: Once = Once::new();
+                SAID.call_once(|| tracing::warn!(topic = name, "with min.insync.replicas under 2, a broker's power cut can lose acknowledged reports"));
+            }
         }
         Ok(())
     }

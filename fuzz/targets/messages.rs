@@ -1,0 +1,100 @@
+//! The VOPRF, token and login messages. A proof or a signature must not survive an edit.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use star_fuzz::{Choices, GROUPS, rng};
+use star_protocol::login::{self, Audience, Identity, Secret, dakez, xzdh};
+use star_protocol::token::{Form, IssuerKey, Purpose, Redemption, TokenKey, TokenRequest};
+use star_protocol::{Epoch, Task};
+
+const EPOCH: Epoch = Epoch(1);
+const PURPOSE: Purpose = Purpose::Report;
+
+struct Tokens {
+    issuer: IssuerKey,
+    key: TokenKey,
+    announcement: Vec<u8>,
+    request: TokenRequest,
+    answer: Vec<u8>,
+    header: String,
+}
+
+static TOKENS: LazyLock<Tokens> = LazyLock::new(|| {
+    let issuer = IssuerKey::derive(&[1; 32], Form::Plain);
+    let (key, announcement) =
+        (issuer.key(task(), PURPOSE, EPOCH), issuer.announce(task(), PURPOSE, EPOCH));
+    let verified = issuer.pin().verify(task(), PURPOSE, EPOCH, &announcement).unwrap();
+    let request = verified.request(&[2; 32], 2).unwrap();
+    let answer = key.issue(request.as_bytes(), &mut rng()).unwrap();
+    let header = request.finish(&answer).unwrap()[0].redeem(PURPOSE, EPOCH, b"").to_header();
+    Tokens { issuer, key, announcement, request, answer, header }
+});
+
+fn task() -> &'static Task {
+    GROUPS[0].0.task()
+}
+
+fn log_in(
+    with_prekey: bool,
+    mut send: impl FnMut(&[u8]) -> Vec<u8>,
+) -> Result<Vec<u8>, login::Error> {
+    let ([server, device], rng) = ([1, 2].map(|seed| Secret::derive(&[seed; 32])), &mut rng());
+    let audience = Audience::new(task(), server.public_key());
+    let identity = Identity::new("user", "phone", device.public_key())?;
+    let (last, answer);
+    let finish = |(flow, session): (Vec<u8>, login::Session)| {
+        let (sealed, answer) = session.seal(EPOCH, b"request");
+        ([flow, sealed].concat(), answer)
+    };
+    let (_, session, sealed) = if with_prekey {
+        let (prekey, bundle) = xzdh::SignedPrekey::new(&audience, &server, rng).publish(rng);
+        let message;
+        (message, answer) =
+            finish(xzdh::log_in(&audience, &identity, &device, &send(&bundle), rng)?);
+        last = send(&message);
+        login::one_time_key(&last)?;
+        prekey.accept(&server, &last)?
+    } else {
+        let (hello, first) = dakez::Hello::new(&audience, &identity, rng);
+        let (challenge, second) = dakez::Challenge::new(&audience, &server, &send(&first), rng)?;
+        let third;
+        (third, answer) = finish(hello.finish(&device, &send(&second), rng)?);
+        last = send(&third);
+        challenge.finish(&last)?
+    };
+    let (request, reply) = session.open(EPOCH, sealed)?;
+    answer.open(&send(&reply.seal(&request)))
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (mut choices, tokens, mut is_honest) = (Choices(bytes), &*TOKENS, true);
+    let kind = choices.byte() % 6;
+    let mut send = |honest: &[u8]| {
+        let edited = choices.edit(honest);
+        is_honest &= edited == honest;
+        edited
+    };
+    let is_accepted = match kind {
+        0 => {
+            tokens.issuer.pin().verify(task(), PURPOSE, EPOCH, &send(&tokens.announcement)).is_ok()
+        }
+        1 => {
+            let answer = tokens.key.issue(&send(tokens.request.as_bytes()), &mut rng());
+            answer.is_ok_and(|answer| tokens.request.finish(&answer).is_ok())
+        }
+        2 => tokens.request.finish(&send(&tokens.answer)).is_ok(),
+        3 => {
+            // A header may differ in case and spaces, and still say the same.
+            if let Some(token) = Redemption::from_header(&send(tokens.header.as_bytes())) {
+                let is_for_this = (token.purpose, token.epoch) == (PURPOSE, EPOCH);
+                let is_paid = is_for_this && tokens.key.accepts(&token, b"");
+                assert_eq!(is_paid, token.to_header() == tokens.header);
+            }
+            return;
+        }
+        _ => log_in(kind == 4, send).is_ok_and(|echo| echo == b"request"),
+    };
+    assert_eq!(is_accepted, is_honest);
+});

@@ -1,0 +1,23 @@
+//! A server's own thread.
+
+use std::io;
+use std::thread::{Builder, JoinHandle};
+
+/// A thread that is waited for when dropped, so that it closes its database before the process
+/// ends. Declare it after the field whose drop tells it to stop.
+#[derive(Debug)]
+pub struct Thread(Option<JoinHandle<()>>);
+
+impl Thread {
+    /// Starts it.
+    pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
+        Builder::new().name(name.into()).spawn(work).map(|handle| Self(Some(handle)))
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        // A panic has been printed already.
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
