@@ -2,6 +2,7 @@
 
 mod analysis;
 mod commands;
+mod compatibility;
 mod deployment;
 mod directory;
 #[cfg(target_os = "linux")]
