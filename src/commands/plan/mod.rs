@@ -116,10 +116,15 @@ fn checked_columns(args: &Args, source: &Source) -> Result<Vec<String>> {
         let taken: Vec<_> =
             args.layers.iter().map(|layer| layer.name.as_str()).chain([id.as_str()]).collect();
         columns = source.other_columns(&taken);
+        if columns.is_empty() {
+            return Err(usage(
+                "the first row names no other column; give the ones to check with --aux-columns",
+            ));
+        }
     }
-    if !(1..=identifying::MOST_COLUMNS).contains(&columns.len()) {
+    if columns.len() > identifying::MOST_COLUMNS {
         return Err(usage(format!(
-            "name 1 to {} columns to check with --aux-columns",
+            "name at most {} columns to check with --aux-columns",
             identifying::MOST_COLUMNS
         )));
     }
