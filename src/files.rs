@@ -43,6 +43,10 @@ impl TaskPath {
     pub fn load(&self) -> Result<Task> {
         load_task(&self.task)
     }
+
+    pub fn load_with_text(&self) -> Result<(String, Task)> {
+        read_task(&self.task)
+    }
 }
 
 fn task_file(path: &Path) -> PathBuf {
@@ -50,6 +54,10 @@ fn task_file(path: &Path) -> PathBuf {
 }
 
 pub fn load_task(path: &Path) -> Result<Task> {
+    Ok(read_task(path)?.1)
+}
+
+fn read_task(path: &Path) -> Result<(String, Task)> {
     let path = task_file(path);
     let name = path.display();
     let text = read_small(&path).map_err(|error| match error.kind() {
@@ -58,7 +66,8 @@ pub fn load_task(path: &Path) -> Result<Task> {
         }
         _ => anyhow!("cannot read the task {name}: {error}; `star init` writes one"),
     })?;
-    Task::from_toml(&text).with_context(|| format!("the task {name}"))
+    let task = Task::from_toml(&text).with_context(|| format!("the task {name}"))?;
+    Ok((text, task))
 }
 
 /// A short text file, as any editor saves it.

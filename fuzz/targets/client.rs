@@ -1,4 +1,4 @@
-//! A client's outbox, and every answer that it reads, inside Oblivious HTTP too.
+//! A client's outbox, and every answer that it reads, inside Oblivious HTTP too. Also the test vectors.
 
 #![no_main]
 
@@ -123,6 +123,11 @@ impl Host for Fuzzed<'_> {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut choices = Choices(bytes);
+    if bytes.first() == Some(&u8::MAX) {
+        let vectors = Choices(&bytes[1..]).edit(include_bytes!("../../docs/test-vectors.json"));
+        let checked = star_client::host::check_vectors(&String::from_utf8_lossy(&vectors));
+        return assert!(checked.is_ok() || bytes.len() > 1);
+    }
     let (reports, is_new) = (choices.byte() % 2 == 1, choices.byte() == 1);
     let outbox = RefCell::new((!is_new).then(|| choices.edit(&OUTBOX)));
     let reporter = reporter(&outbox, choices);

@@ -77,6 +77,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         3 => {
             let mut auditor = Auditor::default();
             auditor.check(trust, &steps[0], noon()).unwrap();
+            let stored = choices.edit(&serde_json::to_vec(&auditor).unwrap());
+            if let Ok(mut recalled) = serde_json::from_slice::<Auditor>(&stored) {
+                let _ = recalled.check(trust, &steps[1], noon());
+            }
             if auditor.check(trust, &choices.edit(&steps[1]), noon()).is_ok() {
                 auditor.check(trust, &steps[2], noon()).unwrap();
             }

@@ -5,8 +5,11 @@
 use std::future::pending;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::num::NonZero;
 use std::sync::{LazyLock, Mutex};
 
+use key_directory::server::{self, Credential, Replica, Updater};
+use key_directory::{Auditor, Change, Query, SigningKey, Trust};
 use randomness_server::{Access, Keyring, Schedule};
 use star_fuzz::{Choices, noon, rng};
 use star_protocol::http::*;
@@ -36,7 +39,7 @@ struct World {
 static WORLD: LazyLock<World> = LazyLock::new(|| {
     let (runtime, clock) = (tokio::runtime::Runtime::new().unwrap(), Clock::stopped_at(noon()));
     let listen = || runtime.block_on(Server::bind(Config::new(([127, 0, 0, 1], 0).into())));
-    let [randomness, issuer, collector] = [(); 3].map(|()| listen().unwrap());
+    let [randomness, issuer, collector, directory] = [(); 4].map(|()| listen().unwrap());
     let (key, gateway, login) =
         (Key::generate(Form::Plain), GatewayKey::generate(), TrialLogin::generate());
     let trial = star_fuzz::trial(|spec| {
@@ -69,7 +72,17 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
         body: body.into(),
     };
     let bearer = format!("Bearer {}", login.sign("device"));
-    let routes = vec![
+    let [signer, auditor] = [1, 2].map(|seed| SigningKey::from_seed(&[seed; 32]));
+    let trust = Trust::new("", signer.public_key(), vec![auditor.public_key()], 2);
+    let credential = Credential::new(&[3; 32]);
+    let (writer, media_type) =
+        (format!("Bearer {}", credential.token()), key_directory::MEDIA_TYPE);
+    let change = Change::Enrol { username: "ann".into(), device: "phone".into(), key: [4; 32] };
+    let query = Query::history(key_directory::Key::Username("ann".into()));
+    let mut routes = vec![
+        route(&directory, "/v1/changes", media_type, &writer, &Change::encode(&[change])),
+        route(&directory, "/v1/lookup", media_type, &writer, &query.to_bytes()),
+        route(&directory, "/v1/cosignatures", media_type, "", &[]),
         route(&randomness, "/v1/epochs/{}/evaluate", RANDOMNESS_REQUEST, "", blinded.as_bytes()),
         route(&issuer, "/v1/epochs/{}/tokens", TOKEN_REQUEST, &bearer, blinded.as_bytes()),
         route(&collector, "/v1/reports", REPORTS, &token.to_header(), &report),
@@ -79,7 +92,14 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
     let store = |name| Location::new(star_fuzz::folder().join(name));
     let schedule = Schedule::generate(EpochLength::DAY, epoch, 2, &mut rng()).unwrap();
     let keyring = Keyring::in_memory(schedule, clock.clone());
-    runtime.spawn(randomness_server::serve(randomness, keyring, Access::default(), pending()));
+    let mut access = Access::default();
+    (access.limit.address_header, access.limit.per_minute) =
+        ("x-forwarded-for".parse().ok(), Some(NonZero::<u32>::MAX));
+    runtime.spawn(randomness_server::serve(randomness, keyring, access, pending()));
+    let updater =
+        Updater::start(&store("directory"), &trust, signer, credential.clone(), clock.clone());
+    let replica = Replica::start(&store("directory"), &trust, credential);
+    runtime.spawn(server::serve(directory, updater.ok(), replica.ok(), pending()));
     let service = Issuer::open(task, key.clone(), login.login(), &store("quotas"), clock.clone());
     runtime.spawn(service.unwrap().serve(issuer, pending()));
     let (config, mut keys) = (gateway.config().as_bytes().to_vec(), Keys::default());
@@ -88,12 +108,24 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
     let mut service = Collector::with_keys(store, keys).unwrap();
     service.clock = clock;
     runtime.spawn(service.serve(collector, pending()));
+
+    // Lookups get a 503 until an epoch is co-signed.
+    let (mut audit, step) =
+        (Auditor::default(), routes[2].send(b"GET /v1/audit/1 HTTP/1.1\r\n\r\n").1);
+    audit.check(&trust, &step, noon()).unwrap();
+    routes[2].body = audit.cosign(&trust.key, &auditor);
+    while [2, 1]
+        .iter()
+        .any(|&route| routes[route].post(&routes[route].body, &mut Choices(&[])).0 >= 300)
+    {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
     World { _runtime: runtime, gateway: config, routes }
 });
 
 impl Route {
-    /// The answer's status.
-    fn send(&self, request: &[u8]) -> u16 {
+    /// The answer's status and body.
+    fn send(&self, request: &[u8]) -> (u16, Vec<u8>) {
         let mut slot = self.connection.lock().unwrap();
         // A server may close a connection after any answer, and that shows only at the next request.
         for _ in 0..2 {
@@ -103,40 +135,47 @@ impl Route {
             while stream.read_line(&mut head).is_ok_and(|len| len > 2) {}
             let Some(status) = head.get(9..12) else { continue };
             let len = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-            stream.read_exact(&mut vec![0; len.map_or(0, |len| len.parse().unwrap())]).unwrap();
+            let mut body = vec![0; len.map_or(0, |len| len.parse().unwrap())];
+            stream.read_exact(&mut body).unwrap();
             *slot = Some(stream);
-            return status.parse().unwrap();
+            return (status.parse().unwrap(), body);
         }
         panic!("{} gave no answer", self.path)
+    }
+
+    fn post(&self, body: &[u8], choices: &mut Choices) -> (u16, Vec<u8>) {
+        let mut request = Vec::new();
+        for (before, text) in [
+            ("POST ", &*self.path),
+            (" HTTP/1.1\r\nauthorization: ", &self.authorization),
+            ("\r\ncontent-type: ", self.media_type),
+            ("\r\nx-forwarded-for: ", "192.0.2.1, 2001:db8::1"),
+        ] {
+            // The framing is hyper's to parse, so it stays intact.
+            let edited =
+                choices.edit(text.as_bytes()).into_iter().filter(|byte| !byte.is_ascii_control());
+            request.extend(before.bytes().chain(edited));
+        }
+        request.extend(format!("\r\ncontent-length: {}\r\n\r\n", body.len()).bytes());
+        self.send(&[&request, body].concat())
     }
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut choices = Choices(bytes);
     let route = choices.pick(&WORLD.routes);
-    let mut body = choices.edit(&route.body);
-    if route.media_type == OHTTP_REQUEST {
+    let body = choices.edit(&route.body);
+    let status = if route.media_type == OHTTP_REQUEST {
         let sealer = ohttp::ClientRequest::from_encoded_config(&WORLD.gateway).unwrap();
-        body = choices.edit(&sealer.encapsulate(&body).unwrap().0);
-    }
-    // The framing is hyper's to parse, so it stays intact.
-    let [authorization, media_type, path] = [&route.authorization, route.media_type, &route.path]
-        .map(|text| {
-            let mut edited = choices.edit(text.as_bytes());
-            edited.retain(|byte| !byte.is_ascii_control());
-            edited
-        });
-    let length = format!("\r\nhost: fuzz\r\ncontent-length: {}\r\n\r\n", body.len());
-    let request: [&[u8]; 8] = [
-        b"POST ",
-        &path,
-        b" HTTP/1.1\r\nauthorization: ",
-        &authorization,
-        b"\r\ncontent-type: ",
-        &media_type,
-        length.as_bytes(),
-        &body,
-    ];
-    let status = route.send(&request.concat());
+        let (sealed, opener) = sealer.encapsulate(&body).unwrap();
+        let (status, answer) = route.post(&choices.edit(&sealed), &mut choices);
+        // An edited path may be another route's.
+        opener.decapsulate(&answer).map_or(status, |inner| {
+            let inner = bhttp::Message::read_bhttp(&mut std::io::Cursor::new(inner)).unwrap();
+            inner.control().status().unwrap().code()
+        })
+    } else {
+        route.post(&body, &mut choices).0
+    };
     assert!(status < 500, "{} answered {status}", route.path);
 });

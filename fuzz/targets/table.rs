@@ -1,4 +1,4 @@
-//! Users' tables, in every form and encoding, and the values of flags.
+//! Users' tables, in every form and encoding, the values of flags, and numbers in auxiliary data.
 
 #![no_main]
 
@@ -12,6 +12,9 @@ mod files;
 #[allow(dead_code)]
 #[path = "../../src/input/mod.rs"]
 mod input;
+#[allow(dead_code)]
+#[path = "../../src/output/statistics.rs"]
+mod statistics;
 #[allow(dead_code)]
 #[path = "../../src/terminal.rs"]
 mod terminal;
@@ -58,5 +61,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(!terminal::escape(text).contains(terminal::is_unsafe));
         let _ = (args::layer(text), args::threshold(text), args::epoch(text), args::size(text));
         let _ = (args::epoch_length(text), args::corruption(text));
+        let (bounds, aux) = text.split_once('\n').unwrap_or((text, ""));
+        if let Ok(bounds) = statistics::Bounds::parse(bounds) {
+            let summary = bounds.summarise(|| aux.lines().map(|aux| Ok::<_, ()>(aux.into())));
+            assert!(serde_json::to_value(summary.unwrap()).unwrap()["sum"].is_f64());
+        }
     }
 });

@@ -56,6 +56,7 @@ pub struct Record {
     pub cells: Result<Vec<String>, String>,
     /// Nothing but separators and spaces, as spreadsheets save an empty row.
     pub is_empty: bool,
+    pub has_several_lines: bool,
 }
 
 pub struct Records<R> {
@@ -78,12 +79,13 @@ impl<R: BufRead> Records<R> {
             Ok(text) => self.cells(text)?,
             Err(problem) => Err(problem),
         };
-        Ok(Some(Record { line, cells, is_empty }))
+        Ok(Some(Record { line, cells, is_empty, has_several_lines: self.lines_read > line }))
     }
 
     fn next_line(&mut self) -> io::Result<Option<Result<String, String>>> {
-        self.lines_read += 1;
-        text::read_line(&mut self.text)
+        let line = text::read_line(&mut self.text)?;
+        self.lines_read += u64::from(line.is_some());
+        Ok(line)
     }
 
     fn cells(&mut self, mut text: String) -> io::Result<Result<Vec<String>, String>> {

@@ -262,6 +262,8 @@ impl Table {
                         )),
                     )
                 }
+                // To skip this would be to skip every row that the quote has swallowed.
+                Err(problem) if record.has_several_lines => bail!("{place}: {problem}"),
                 Err(problem) => visit(place, Err(problem)),
             };
             if !go_on {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use randomness_server::Schedule;
 use serde_json::json;
-use star_client::Transport;
 use star_client::host::Login;
+use star_client::{Client, Transport};
 use star_protocol::http::{GATEWAY_PATH, Refusal};
 use star_protocol::token::Purpose;
 use star_protocol::{Epoch, Task};
@@ -107,8 +107,12 @@ fn an_outboxs_report_and_token_reach_a_collector_with_the_old_keys_and_store() {
     collector.clock = then(&task).1;
     runtime.spawn(collector.serve(server, pending()));
 
-    let said = sandbox.ok("report --task t --outbox outbox --flush").stderr;
-    assert!(said.contains("Sent 1, 0 waiting"), "{said}");
+    let (client, end) = (
+        Client::open(&self::task(&sandbox, "t"), sandbox.path("outbox")).unwrap(),
+        task.spec().epoch_length.end(then(&task).0),
+    );
+    let flushed = runtime.block_on(client.with_clock(move || end).flush()).unwrap();
+    assert_eq!((flushed.sent, flushed.waiting), (1, 0), "{flushed:?}");
     let result = sandbox.json("aggregate --task t --store store.db");
     assert_eq!(rows(&result), ["Japan=4", "Japan/Tokyo=4"]);
 }

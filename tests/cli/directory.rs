@@ -91,9 +91,12 @@ fn a_client_fetches_its_task_follows_it_and_keeps_its_own_minimum() {
     );
     let (task, pin) = (sandbox.text("t/task.toml"), deployment.task().spec().randomness[0].pin);
     let renewal = sandbox.ok(&format!("keygen 2.key --epochs 2 --after {pin}")).stdout;
-    sandbox.write("t/task.toml", format!("{task}renewals = [{:?}]\n", renewal.trim()));
+    sandbox.write(
+        "t/task.toml",
+        format!("{task}renewals = [{:?}]\n[extensions]\nlater = 1\n", renewal.trim()),
+    );
     sandbox.ok(&format!("directory publish {WRITE} --task t"));
-    site.shows("--task t", renewal.trim());
+    site.shows("--task t", "later = 1");
     sandbox.ok(&report("b"));
     assert!(sandbox.text("b/directory.json").contains(&hex::encode(renewal.trim())));
     sandbox.write("t/task.toml", task);

@@ -140,6 +140,7 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place_and_its_fix() {
         (b"city,n\nOslo,1,234\n", "--count-column n", &["line 2", "quote any cell"]),
         (b"n,city\n1,a\n1,a\n1,a\n1,\"Oslo\n1,Lyon\n", "", &["line 5", "not closed"]),
         (b"n,city\n1,\"Oslo\n1,\"Lyon\"\n", "", &["line 2", "not closed"]),
+        (b"n,city\n1,a\n1,\"Oslo\n1,a\n1,a\n", "--skip-invalid", &["line 3", "not closed"]),
         (b"city;n\nOslo;1.234\n", "--count-column n", &["line 2", "fraction or thousands"]),
         (b"city,n\nOslo,1700000000\n", "--count-column n", &["column \"n\"", "is over"]),
         (b"city,n\nOslo,x\n", "--count-column n --skip-invalid", &["every row is invalid"]),

@@ -251,7 +251,13 @@ fn the_gateway_takes_both_framings_with_padding_but_no_flood_of_fields() {
     let (reports, key) =
         (sandbox.read("reports"), task(&sandbox).spec().relay.clone().unwrap().gateway_key);
     for mode in [bhttp::Mode::KnownLength, bhttp::Mode::IndeterminateLength] {
-        for (headers, trailers, status) in [(0, 0, 204), (6000, 0, 413), (0, 6000, 413)] {
+        let zeros = vec![0; 30_000];
+        for (headers, content, trailers, status) in [
+            (0, &reports, 0, 204),
+            (6000, &reports, 0, 413),
+            (0, &reports, 6000, 413),
+            (6000, &zeros, 0, 413),
+        ] {
             let [method, scheme, host, path] =
                 ["POST", "http", "collector", "/v1/reports"].map(Vec::from);
             let (mut message, mut inner) =
@@ -259,7 +265,7 @@ fn the_gateway_takes_both_framings_with_padding_but_no_flood_of_fields() {
             message.put_header("content-type", "application/octet-stream");
             (0..headers).for_each(|_| message.put_header("a", ""));
             (0..trailers).for_each(|_| message.put_trailer("a", ""));
-            message.write_content(&reports);
+            message.write_content(content);
             message.write_bhttp(mode, &mut inner).unwrap();
             inner.extend([0; 20_000]);
             let sealer = ohttp::ClientRequest::from_encoded_config(key.as_bytes()).unwrap();

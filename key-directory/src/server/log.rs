@@ -199,7 +199,7 @@ impl Log {
         state.lasting = load(0, Some(take(&mut state.lasting)))?;
         let mut known = Some(take(&mut state.current)).filter(|_| from.period > 0);
         if from.period != head.period {
-            let (before, known) = (head.period - 1, known.take());
+            let (before, known) = (head.period.saturating_sub(1), known.take());
             state.previous = None;
             state.previous = (keep_previous && before > 0)
                 .then(|| load(before, known.filter(|_| from.period == before)))

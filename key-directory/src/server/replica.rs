@@ -1,5 +1,6 @@
 //! A query service. It only reads the database, and follows the epochs that every auditor has co-signed.
 
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ type View = RwLock<Option<(State, SignedHead)>>;
 pub struct Replica {
     view: Arc<View>,
     reader: Credential,
+    _stop: Sender<()>,
     _thread: Thread,
 }
 
@@ -30,18 +32,17 @@ impl Replica {
         let (mut log, view, trust) =
             (Log::open(store, false).map_err(failed)?, Arc::new(View::default()), trust.clone());
         follow(&mut log, &trust, &view).map_err(failed)?;
-        let (weak, mut log_limit) = (Arc::downgrade(&view), LogLimit::default());
+        let (own, mut log_limit, (_stop, stopped)) = (view.clone(), LogLimit::default(), channel());
         let _thread = Thread::spawn("follow", move || {
-            while let Some(view) = weak.upgrade() {
-                if let Err(error) = follow(&mut log, &trust, &view)
+            while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+                if let Err(error) = follow(&mut log, &trust, &own)
                     && log_limit.allows()
                 {
                     tracing::error!(%error, "cannot follow the directory");
                 }
-                std::thread::sleep(POLL);
             }
         })?;
-        Ok(Self { view, reader, _thread })
+        Ok(Self { view, reader, _stop, _thread })
     }
 
     pub(super) fn answer(&self, query: &Query, authorization: &[u8]) -> Result<Vec<u8>, Problem> {

@@ -97,14 +97,15 @@ pub fn run(action: Action) -> Result<()> {
         Action::Credential(args) => return read::credential(args),
         Action::Audit(args) => return audit::run(args),
         Action::Publish { writer, task } => {
-            let (task, least) =
-                (task.load()?, directory::load(&writer.address.directory)?.min_threshold);
+            // As it is written, with any settings that only a later release knows.
+            let (text, task) = task.load_with_text()?;
+            let least = directory::load(&writer.address.directory)?.min_threshold;
             if task.spec().threshold.get() < least {
                 anyhow::bail!(
                     "clients of this directory refuse a threshold below {least}; make the task again with a higher one"
                 );
             }
-            (writer, Change::Task { text: task.to_toml() })
+            (writer, Change::Task { text })
         }
         Action::Enrol { writer, username, device, key } => {
             (writer, Change::Enrol { username, device, key: key.to_bytes() })

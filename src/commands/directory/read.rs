@@ -77,13 +77,17 @@ async fn account(accounts: &Enrolled, username: &str) -> Result<AccountId> {
 pub fn lookup(args: Args) -> Result<()> {
     let (directory, runtime) = (args.connect()?, Runtime::new()?);
     if let Some(name) = &args.task {
-        let text = runtime
-            .block_on(directory.task(name, &mut Known::default(), SystemTime::now()))?
-            .to_toml();
+        let mut known = Known::default();
+        runtime.block_on(directory.task(name, &mut known, SystemTime::now()))?;
+        let text = String::from_utf8_lossy(known.value().unwrap_or_default());
         return Output::open(None)?.finish(|out| match args.format {
             Summary::Json => output::write_json(out, &json!({ "task": text })),
             Summary::Table => text.lines().try_for_each(|line| {
-                writeln!(out, "{}", line.replace(terminal::is_unsafe, "\u{fffd}"))
+                writeln!(
+                    out,
+                    "{}",
+                    line.replace(|c| c != '\t' && terminal::is_unsafe(c), "\u{fffd}")
+                )
             }),
         });
     }

@@ -114,8 +114,9 @@ pub(super) async fn exchange(
 /// Puts an inner upload's content in `body`, and gives its `Authorization` header.
 fn target(inner: &[u8], body: &mut Body) -> Result<Option<Vec<u8>>, Problem> {
     // bhttp allocates for every field, and sets no limit on their number.
-    let unpadded = inner.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-    if unpadded.saturating_sub(content_len(inner).unwrap_or(0)) > LARGEST_HEAD {
+    let (content, after) = content(inner).unwrap_or((0, inner));
+    let padding = after.iter().rev().take_while(|&&byte| byte == 0).count();
+    if inner.len() - content - padding > LARGEST_HEAD {
         return Err(Problem::new(Refusal::TooLarge, "send at most 16 KiB beside the content"));
     }
     let message = Message::read_bhttp(&mut Cursor::new(inner))
@@ -147,8 +148,8 @@ fn target(inner: &[u8], body: &mut Body) -> Result<Option<Vec<u8>>, Problem> {
     Ok(field("authorization").map(Vec::from))
 }
 
-/// The bytes of content in a Binary HTTP request (RFC 9292, section 3).
-fn content_len(mut request: &[u8]) -> Option<usize> {
+/// The length of a Binary HTTP request's content, and what follows it (RFC 9292, section 3).
+fn content(mut request: &[u8]) -> Option<(usize, &[u8])> {
     fn number(bytes: &mut &[u8]) -> Option<u64> {
         let (first, rest) = bytes.split_off(..1 << (bytes.first()? >> 6))?.split_first()?;
         Some(rest.iter().fold(u64::from(first & 0x3f), |high, &low| high << 8 | u64::from(low)))
@@ -160,14 +161,15 @@ fn content_len(mut request: &[u8]) -> Option<usize> {
     };
     // The method, scheme, authority and path.
     (0..4).try_for_each(|_| part().map(drop))?;
-    match framing {
-        0 => part().and(part()),
+    let len = match framing {
+        0 => part().and(part())?,
         2 => {
             while part()? > 0 {
                 part()?;
             }
-            Some(std::iter::from_fn(part).take_while(|&len| len > 0).sum())
+            std::iter::from_fn(part).take_while(|&len| len > 0).sum()
         }
-        _ => None,
-    }
+        _ => return None,
+    };
+    Some((len, request))
 }

@@ -1,0 +1,53 @@
+//! The rows of a directory's store, as a query service replays them.
+
+#![no_main]
+
+use std::sync::{LazyLock, Mutex};
+
+use key_directory::Trust;
+use key_directory::server::{Credential, Replica};
+use rusqlite::Connection;
+use star_fuzz::Choices;
+use star_server::Location;
+
+const COLUMNS: [(&str, &str); 4] = [
+    ("entries", "entries"),
+    ("epochs", "head"),
+    ("secrets", "secret"),
+    ("cosignatures", "signature"),
+];
+
+static STORE: LazyLock<(Trust, Location, Mutex<Connection>)> = LazyLock::new(|| {
+    let path = star_fuzz::file(include_bytes!("../../tests/fixtures/v1/directory.db"));
+    let trust = Trust::from_toml(include_str!("../../tests/fixtures/v1/d/directory.toml"));
+    let connection = Connection::open(&path).unwrap();
+    connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
+    (trust.unwrap(), Location::new(path), connection.into())
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (mut choices, (trust, location, connection)) = (Choices(bytes), &*STORE);
+    let ((table, column), connection) = (choices.pick(&COLUMNS), connection.lock().unwrap());
+    let mut all =
+        connection.prepare(&format!("SELECT {column} FROM star_directory_{table}")).unwrap();
+    let rows: Vec<Vec<u8>> = all.query_map([], |row| row.get(0)).unwrap().flatten().collect();
+    let (row, edited) = {
+        let row = choices.pick(&rows);
+        (row, choices.edit(row))
+    };
+    let id: i64 = connection
+        .query_row(
+            &format!("SELECT rowid FROM star_directory_{table} WHERE {column} = ?1"),
+            [row],
+            |found| found.get(0),
+        )
+        .unwrap();
+    let set = |value: &[u8]| {
+        let sql = format!("UPDATE star_directory_{table} SET {column} = ?1 WHERE rowid = {id}");
+        connection.execute(&sql, [value]).unwrap();
+    };
+    set(&edited);
+    let opens = Replica::start(location, trust, Credential::new(&[0; 32])).is_ok();
+    set(row);
+    assert!(opens || edited != *row);
+});
