@@ -17,12 +17,25 @@ pub const K: usize = 3;
 
 /// The fuzzer's bytes, read as choices. Past the end, every choice is the first.
 #[derive(Debug)]
-pub struct Choices<'a>(pub &'a [u8]);
+pub struct Choices<'a> {
+    rest: &'a [u8],
+    is_honest: bool,
+}
 
 impl<'a> Choices<'a> {
+    /// Choices that have edited nothing yet.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, is_honest: true }
+    }
+
+    /// Whether every message so far came out of [`edit`](Self::edit) as it went in.
+    pub fn is_honest(&self) -> bool {
+        self.is_honest
+    }
+
     /// The next byte.
     pub fn byte(&mut self) -> u8 {
-        self.0.split_off_first().copied().unwrap_or_default()
+        self.rest.split_off_first().copied().unwrap_or_default()
     }
 
     /// One of `options`.
@@ -32,8 +45,8 @@ impl<'a> Choices<'a> {
 
     /// A run of bytes, which may be all that are left.
     pub fn bytes(&mut self) -> &'a [u8] {
-        let len = self.length(self.0.len().saturating_sub(1));
-        self.0.split_off(..len).unwrap_or_default()
+        let len = self.length(self.rest.len().saturating_sub(1));
+        self.rest.split_off(..len).unwrap_or_default()
     }
 
     /// `honest`, with up to seven parts replaced. A part may be empty, or the whole.
@@ -49,6 +62,7 @@ impl<'a> Choices<'a> {
                 message.splice(at..at + self.length(left), new.iter().copied());
             }
         }
+        self.is_honest &= message == honest;
         message
     }
 

@@ -45,7 +45,7 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
 /// An outbox with tokens and a report that is due.
 static OUTBOX: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let outbox = RefCell::default();
-    let reporter = reporter(&outbox, Choices(&[]));
+    let reporter = reporter(&outbox, Choices::new(&[]));
     assert!(pollster::block_on(reporter.flush()).unwrap().failure.is_none());
     let outcome = pollster::block_on(reporter.report(&["a", "b"], b"")).unwrap();
     assert!(matches!(outcome, star_client::Outcome::Queued { .. }));
@@ -122,9 +122,10 @@ impl Host for Fuzzed<'_> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut choices = Choices(bytes);
+    let mut choices = Choices::new(bytes);
     if bytes.first() == Some(&u8::MAX) {
-        let vectors = Choices(&bytes[1..]).edit(include_bytes!("../../docs/test-vectors.json"));
+        let vectors =
+            Choices::new(&bytes[1..]).edit(include_bytes!("../../docs/test-vectors.json"));
         let checked = star_client::host::check_vectors(&String::from_utf8_lossy(&vectors));
         return assert!(checked.is_ok() || bytes.len() > 1);
     }

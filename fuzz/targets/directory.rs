@@ -55,7 +55,8 @@ fn changes(name: &str) -> Vec<Change> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (mut choices, World { state, trust, steps, head, lookups }) = (Choices(bytes), &*WORLD);
+    let (mut choices, World { state, trust, steps, head, lookups }) =
+        (Choices::new(bytes), &*WORLD);
     let ((query, answer, truth), mut known) = (choices.pick(lookups), Known::default());
     match choices.byte() % 5 {
         0 => {

@@ -26,28 +26,19 @@ static STORE: LazyLock<(Trust, Location, Mutex<Connection>)> = LazyLock::new(|| 
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (mut choices, (trust, location, connection)) = (Choices(bytes), &*STORE);
+    let (mut choices, (trust, location, connection)) = (Choices::new(bytes), &*STORE);
     let ((table, column), connection) = (choices.pick(&COLUMNS), connection.lock().unwrap());
     let mut all =
-        connection.prepare(&format!("SELECT {column} FROM star_directory_{table}")).unwrap();
-    let rows: Vec<Vec<u8>> = all.query_map([], |row| row.get(0)).unwrap().flatten().collect();
-    let (row, edited) = {
-        let row = choices.pick(&rows);
-        (row, choices.edit(row))
-    };
-    let id: i64 = connection
-        .query_row(
-            &format!("SELECT rowid FROM star_directory_{table} WHERE {column} = ?1"),
-            [row],
-            |found| found.get(0),
-        )
-        .unwrap();
+        connection.prepare(&format!("SELECT rowid, {column} FROM star_directory_{table}")).unwrap();
+    let rows: Vec<(i64, Vec<u8>)> =
+        all.query_map([], |row| row.try_into()).unwrap().flatten().collect();
+    let (id, row) = choices.pick(&rows);
     let set = |value: &[u8]| {
         let sql = format!("UPDATE star_directory_{table} SET {column} = ?1 WHERE rowid = {id}");
         connection.execute(&sql, [value]).unwrap();
     };
-    set(&edited);
+    set(&choices.edit(row));
     let opens = Replica::start(location, trust, Credential::new(&[0; 32])).is_ok();
     set(row);
-    assert!(opens || edited != *row);
+    assert!(opens || !choices.is_honest());
 });

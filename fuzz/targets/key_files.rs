@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(vault) = Vault::open(&path) else { return };
     for key in vault.keys().into_iter().flatten().filter(|key| !key.is_plain()) {
         // A comment may say anything, so the file's last line is the envelope.
-        let mut choices = star_fuzz::Choices(bytes.rsplit(|&b| b == b'\n').next().unwrap());
+        let mut choices = star_fuzz::Choices::new(bytes.rsplit(|&b| b == b'\n').next().unwrap());
         let envelope =
             Envelope { key, header: choices.bytes().into(), body: choices.bytes().into() };
         let (place, record) = (Place { epoch: 0, batch: 0 }, Record { version: 0, envelope });

@@ -69,13 +69,9 @@ fn log_in(
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (mut choices, tokens, mut is_honest) = (Choices(bytes), &*TOKENS, true);
+    let (mut choices, tokens) = (Choices::new(bytes), &*TOKENS);
     let kind = choices.byte() % 6;
-    let mut send = |honest: &[u8]| {
-        let edited = choices.edit(honest);
-        is_honest &= edited == honest;
-        edited
-    };
+    let mut send = |honest: &[u8]| choices.edit(honest);
     let is_accepted = match kind {
         0 => {
             tokens.issuer.pin().verify(task(), PURPOSE, EPOCH, &send(&tokens.announcement)).is_ok()
@@ -96,5 +92,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         _ => log_in(kind == 4, send).is_ok_and(|echo| echo == b"request"),
     };
-    assert_eq!(is_accepted, is_honest);
+    assert_eq!(is_accepted, choices.is_honest());
 });

@@ -35,7 +35,7 @@ fn forge(trial: &Trial, keys: &[LayerKey], choices: &mut Choices) -> Vec<u8> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut choices = Choices(bytes);
+    let mut choices = Choices::new(bytes);
     let which = usize::from(choices.byte()) % GROUPS.len();
     let (trial, honest) = &GROUPS[which];
     let (task, len) = (trial.task(), trial.task().layout().report_len());

@@ -116,7 +116,7 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
     routes[2].body = audit.cosign(&trust.key, &auditor);
     while [2, 1]
         .iter()
-        .any(|&route| routes[route].post(&routes[route].body, &mut Choices(&[])).0 >= 300)
+        .any(|&route| routes[route].post(&routes[route].body, &mut Choices::new(&[])).0 >= 300)
     {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
@@ -162,7 +162,7 @@ impl Route {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut choices = Choices(bytes);
+    let mut choices = Choices::new(bytes);
     let route = choices.pick(&WORLD.routes);
     let body = choices.edit(&route.body);
     let status = if route.media_type == OHTTP_REQUEST {

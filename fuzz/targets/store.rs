@@ -15,39 +15,33 @@ const JOURNAL: &str = r#"{"task":{"task":"","partitions":2}}
 {"aggregated":{"epoch":1}}"#;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut choices = Choices(bytes);
+    let mut choices = Choices::new(bytes);
     let (kind, (trial, reports)) = (choices.byte() % 4, choices.pick(&GROUPS));
     let mut aggregator = Aggregator::new(trial.task()).keep_aux(true);
-    let mut is_honest = true;
-    let mut edit = |honest: &[u8]| {
-        let edited = choices.edit(honest);
-        is_honest &= edited == honest;
-        edited
-    };
     let is_read = match kind {
         0 => {
-            let batch = edit(&fuzzing::batch(trial.task(), reports));
+            let batch = choices.edit(&fuzzing::batch(trial.task(), reports));
             fuzzing::add_batch(&mut aggregator, Trial::EPOCH, batch)
         }
         1 => {
             let mut worker = Aggregator::new(trial.task()).keep_aux(true);
             worker.add(reports).unwrap();
-            let result = edit(&fuzzing::result(worker));
+            let result = choices.edit(&fuzzing::result(worker));
             // Twice, so that counts are summed.
             (0..2).all(|_| fuzzing::add_result(&mut aggregator, &result))
         }
         2 => {
-            let journal = edit(JOURNAL.as_bytes());
-            let is_read = fuzzing::read_journal(&edit(b"1"), &journal);
-            return assert!(is_read || !is_honest);
+            let journal = choices.edit(JOURNAL.as_bytes());
+            let is_read = fuzzing::read_journal(&choices.edit(b"1"), &journal);
+            return assert!(is_read || !choices.is_honest());
         }
         _ => {
-            let url = edit(b"kafka://host:1,host:2/topic?partitions=3&client.id=a%20b");
-            let settings = star_fuzz::file(&edit(b"# A comment\nacks.x = 1\n"));
+            let url = choices.edit(b"kafka://host:1,host:2/topic?partitions=3&client.id=a%20b");
+            let settings = star_fuzz::file(&choices.edit(b"# A comment\nacks.x = 1\n"));
             return fuzzing::read_kafka_url(&String::from_utf8_lossy(&url), &settings);
         }
     };
-    assert!(is_read || !is_honest);
+    assert!(is_read || !choices.is_honest());
     if let (true, Ok(results)) = (is_read, aggregator.finish()) {
         let rows: Vec<_> = results.rows().collect();
         assert_eq!(rows.len() as u64, results.row_count());
