@@ -70,11 +70,11 @@ impl Aggregator {
             read(&mut number)?;
             for _ in 0..u64::from_be_bytes(number) {
                 read(&mut record)?;
-                for &count in
-                    record.as_rchunks().1.iter().rev().take(if has_counts { 2 } else { 0 })
-                {
-                    unexplained =
-                        unexplained.checked_sub(u64::from_be_bytes(count)).ok_or(IMPOSSIBLE)?;
+                if has_counts {
+                    for &count in record.as_rchunks().1.iter().rev().take(2) {
+                        unexplained =
+                            unexplained.checked_sub(u64::from_be_bytes(count)).ok_or(IMPOSSIBLE)?;
+                    }
                 }
                 table.push(&[&record])?;
             }
