@@ -1,12 +1,18 @@
 //! The key directory and deniable logins, with real servers.
 
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::SystemTime;
 
-use star_client::Transport;
+use key_directory::server::Credential;
+use key_directory::{Key, Known, Trust};
+use star_client::host::Directory;
+use star_client::{Network, Transport};
 use star_protocol::Task;
 use star_protocol::login::dakez::Hello;
 use star_protocol::login::{Audience, Identity, Secret, xzdh};
 use star_protocol::token::Purpose;
+use star_service::KeyFile;
 
 use crate::deployment::Deployment;
 use crate::support::{Sandbox, Served, database, eventually, free_port, request, rows};
@@ -118,6 +124,45 @@ fn a_client_fetches_its_task_follows_it_and_keeps_its_own_minimum() {
     sandbox.ok("report --directory d --task t --outbox new --off");
     assert!(sandbox.ok(&report("new")).stderr.contains("Reporting is off"));
     assert!(sandbox.ok(&report("b")).stderr.contains("as it was last fetched"));
+}
+
+/// Passes bytes to a server and back. The receiver gets one message for each connection.
+fn tap(server: SocketAddr) -> (String, Receiver<()>) {
+    let (listener, (counter, count)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let far = TcpStream::connect(server).unwrap();
+            counter.send(()).unwrap();
+            let back = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            for (mut from, mut to) in [(near, far), back] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (url, count)
+}
+
+#[test]
+fn a_task_is_not_looked_up_on_a_connection_that_named_an_account() {
+    let sandbox = Sandbox::with_task("--threshold 3 --layers value");
+    let site = Site::new(&sandbox);
+    let _servers = (site.updater(), site.replica());
+    sandbox.ok(&format!("directory publish {WRITE} --task t"));
+    site.shows("--task t", "threshold = 3");
+    let mut trust = Trust::from_toml(&sandbox.text("d/directory.toml")).unwrap();
+    let connections;
+    (trust.url, connections) = tap(([127, 0, 0, 1], site.ports[1]).into());
+    let network = Network::new([&trust.url], None).unwrap();
+    let reader = KeyFile::load(&sandbox.path("d/reader.key"), &["directory-reader"], "").unwrap();
+    let directory =
+        Directory::new(trust, network).with_credential(&Credential::new(reader.seed()).token());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        for key in [Key::Username("one".into()), Key::Task("t".into())] {
+            directory.history(key, &mut Known::default(), SystemTime::now()).await.unwrap();
+            assert_eq!(connections.try_iter().count(), 1);
+        }
+    });
 }
 
 #[test]

@@ -51,7 +51,8 @@ fn no_erased_seed_or_key_is_left_in_memory() {
     let pin = Schedule::load(&sandbox.path("key")).unwrap().pin();
     sandbox.ok(&format!("keygen later --epochs 600 --after {pin}"));
 
-    let server = sandbox.serve("randomness --key key --key later --listen 0");
+    // `key` is loaded last, or work on `later` would overwrite what it leaves on the stacks.
+    let server = sandbox.serve("randomness --key later --key key --listen 0");
     assert!(held(server.child.id(), &secrets(&seeds)).len() >= 2, "the search finds live keys");
     let blinded = Blinded::new(&[b"input"], &mut rand::rng()).unwrap();
     eventually("an evaluation", || {

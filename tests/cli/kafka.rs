@@ -280,8 +280,10 @@ fn topics_that_would_lose_reports_are_refused() {
 #[ignore = "needs scripts/with-kafka"]
 fn settings_pass_through_but_never_into_a_message() {
     let (_shared, mut cluster) = (share_broker(), Cluster::new("--threshold 2 --layers value"));
-    let sasl = "# Login\nsecurity.protocol = sasl_plaintext\nsasl.mechanism=PLAIN\nsasl.username=star\nsasl.password=secret\n";
-    cluster.sandbox.write("kafka.properties", sasl);
+    let sasl = "# Login\nsecurity.protocol = sasl_ssl\nsasl.mechanism=PLAIN\nsasl.username=star\nsasl.password=secret\n";
+    let authority = format!("ssl.ca.location={}\n", variable("STAR_TEST_KAFKA_CERT"));
+    cluster.sandbox.write("kafka.properties", authority + sasl);
+    cluster.sandbox.certificate();
     cluster.store = format!(
         "kafka://{}/{}?config=kafka.properties",
         variable("STAR_TEST_KAFKA_SASL"),
@@ -291,7 +293,8 @@ fn settings_pass_through_but_never_into_a_message() {
     for (setting, reason) in [
         ("sasl.password=hunter2", "Invalid username or password"),
         ("sasl.pasword=hunter2", "`sasl.pasword`"),
-        ("security.protocol=ssl&ssl.ca.location=missing.pem", "ssl.ca.location"),
+        ("ssl.ca.location=missing.pem", "ssl.ca.location"),
+        ("ssl.ca.location=cert.pem", "certificate verify failed"),
         ("security.protocol=hunter2", "`security.protocol`"),
         ("sasl.password=a&hunter2=b", "%26"),
         ("acks=1", "`acks` cannot be set"),

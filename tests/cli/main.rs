@@ -15,6 +15,8 @@ mod memory;
 mod operations;
 mod output;
 mod pipeline;
+#[cfg(all(feature = "postgres", target_os = "linux"))]
+mod postgres;
 mod real_data;
 mod relay;
 mod servers;

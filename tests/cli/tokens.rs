@@ -336,6 +336,11 @@ fn a_lost_answer_costs_no_quota_and_all_devices_share_a_total() {
         [fetch("a", 0, 2, 1), fetch("b", 0, 3, 2)],
         [Err(Refusal::QuotaExhausted), Err(Refusal::NoTokens)]
     );
+    let refused = site.fetch(Purpose::Report, site.epoch(), &site.login("b"), 3, 2).unwrap_err();
+    assert!(
+        matches!(&refused, star_client::Error::Http(error) if error.retry_after().is_some()),
+        "{refused}"
+    );
     assert!(fetch("b", 0, 4, 1).is_ok() && fetch("a", 1, 5, 2).is_ok());
     assert_eq!(fetch("a", 3, 6, 1), Err(Refusal::EpochNotStarted));
 }

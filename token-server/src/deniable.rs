@@ -91,16 +91,21 @@ impl Handshakes {
 
     fn with<T>(&self, work: impl FnOnce(&mut Generations) -> T) -> T {
         let all = &mut *self.generations.lock().unwrap_or_else(PoisonError::into_inner);
-        if all.pending[0].len() >= GENERATION || all.began.elapsed() >= GENERATION_TIME {
+        self.age(all, Instant::now());
+        work(all)
+    }
+
+    fn age(&self, all: &mut Generations, now: Instant) {
+        let age = now.duration_since(all.began);
+        if all.pending[0].len() >= GENERATION || age >= GENERATION_TIME {
             all.pending = [HashMap::new(), std::mem::take(&mut all.pending[0])];
             // After a long silence, the last generation is too old as well.
-            if all.began.elapsed() >= 2 * GENERATION_TIME {
+            if age >= 2 * GENERATION_TIME {
                 all.pending[1] = HashMap::new();
             }
             (all.began, all.signed) =
-                (Instant::now(), SignedPrekey::new(&self.audience, &self.secret, &mut rand::rng()));
+                (now, SignedPrekey::new(&self.audience, &self.secret, &mut rand::rng()));
         }
-        work(all)
     }
 }
 
@@ -109,4 +114,30 @@ pub(crate) fn refused(error: login::Error) -> Problem {
         if error == login::Error::Unauthentic { Refusal::LoginRefused } else { Refusal::Malformed },
         error,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use star_protocol::{LayerSpec, RandomnessSpec, TaskSpec, Threshold};
+
+    use super::*;
+
+    #[test]
+    fn a_one_time_key_outlasts_one_generation_and_not_two_however_quiet_the_server() {
+        let rng = &mut rand::rng();
+        let pin = format!("v1.86400.20000.1.{}", "00".repeat(32)).parse().unwrap();
+        let servers = vec![RandomnessSpec::new("https://randomness.example", pin)];
+        let layers = vec![LayerSpec::new("a", 8)];
+        let task = Task::new(TaskSpec::new("t", Threshold::new(2).unwrap(), layers, servers, rng));
+        let task = task.unwrap();
+        for (silences, kept) in [(&[1][..], 1), (&[1, 1], 0), (&[2], 0)] {
+            let handshakes = Handshakes::new(&task, Secret::derive(&[1; 32]));
+            handshakes.prekey();
+            let all = &mut *handshakes.generations.lock().unwrap();
+            for &generations in silences {
+                handshakes.age(all, all.began + generations * GENERATION_TIME);
+            }
+            assert_eq!(all.pending.iter().flatten().count(), kept, "{silences:?}");
+        }
+    }
 }

@@ -51,7 +51,7 @@ impl<H: Http> Exchange<H> {
             .ok_or(Error::Misuse("the task has no `login_key` for its token server"))?;
         let audience = Audience::new(&self.task, server);
         let post = |path: &str, body| Request {
-            identifies: true,
+            own_connection: true,
             ..Request::post(join(&issuer.url, path), MEDIA_TYPE, body)
         };
         let unpinned = |_: login::Error| Error::UnpinnedKey { url: issuer.url.clone() };

@@ -88,9 +88,13 @@ impl<H: Http> Directory<H> {
     pub async fn change(&self, changes: &[Change]) -> Result<(), Error> {
         let request =
             Request::post(self.update_url("v1/changes"), MEDIA_TYPE, Change::encode(changes));
-        self.send(Request { authorization: self.credential.clone(), identifies: true, ..request })
-            .await
-            .map(drop)
+        self.send(Request {
+            authorization: self.credential.clone(),
+            own_connection: true,
+            ..request
+        })
+        .await
+        .map(drop)
     }
 
     /// Checks the epoch after the auditor's last, and says whether there was one. Its proof can be
@@ -123,7 +127,8 @@ impl<H: Http> Directory<H> {
             Request::post(join(&self.trust.url, "v1/lookup"), MEDIA_TYPE, query.to_bytes());
         let authorization = self.credential.clone().filter(|_| !is_public);
         // An account's lookup must not share a connection with a task's, which names no one.
-        let answer = self.send(Request { authorization, identifies: is_public, ..request }).await?;
+        let answer =
+            self.send(Request { authorization, own_connection: is_public, ..request }).await?;
         self.trust.verify(&query, &answer, known, now).map_err(|cause| self.unproven(cause))
     }
 

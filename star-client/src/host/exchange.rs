@@ -199,7 +199,7 @@ impl<H: Http> Exchange<H> {
                 let url = join(&issuer.url, &format!("v1/epochs/{}/tokens", key.epoch()));
                 let request = Request::post(url, TOKEN_REQUEST, blinded.as_bytes().into());
                 let authorization = Some(bearer(jwt)?);
-                self.send(Request { authorization, identifies: true, ..request }).await?.body
+                self.send(Request { authorization, own_connection: true, ..request }).await?.body
             }
             Login::Device(device) => {
                 super::reseed()?;

@@ -40,7 +40,7 @@ pub struct Request {
     pub body: Vec<u8>,
     /// Whether it must share its connection with no other, because one of them would say which
     /// device this is.
-    pub identifies: bool,
+    pub own_connection: bool,
 }
 
 /// An answer, of any status.
@@ -95,7 +95,13 @@ pub trait Host: Http {
 impl Request {
     /// An anonymous GET.
     pub fn get(url: String) -> Self {
-        Self { url, content_type: None, authorization: None, body: Vec::new(), identifies: false }
+        Self {
+            url,
+            content_type: None,
+            authorization: None,
+            body: Vec::new(),
+            own_connection: false,
+        }
     }
 
     /// An anonymous POST.

@@ -81,7 +81,7 @@ impl Network {
 
 impl Http for Network {
     async fn send(&self, request: Request) -> Result<Response, String> {
-        let client = if request.identifies { &self.single } else { &self.shared };
+        let client = if request.own_connection { &self.single } else { &self.shared };
         let mut builder = match request.content_type {
             Some(kind) => {
                 client.post(request.url).header(header::CONTENT_TYPE, kind).body(request.body)

@@ -21,7 +21,7 @@ type Reply = oneshot::Sender<Option<Refused>>;
 
 pub(super) struct Writer(SyncSender<(Upload, Reply)>);
 
-struct Thread {
+struct Committer {
     store: Store,
     clock: Clock,
     retention: Option<Duration>,
@@ -30,7 +30,8 @@ struct Thread {
 }
 
 impl Writer {
-    /// The thread runs until the writer is dropped. The receiver resolves when it has ended.
+    /// The thread runs until the writer is dropped. The receiver resolves when it has ended, so
+    /// that the server stops if it panics.
     pub(super) fn start(
         store: Store,
         clock: Clock,
@@ -38,9 +39,10 @@ impl Writer {
         metrics: Metrics,
     ) -> std::io::Result<(Self, oneshot::Receiver<()>)> {
         let ((sender, queue), (ending, ended)) = (sync_channel(QUEUE), oneshot::channel());
-        let thread = Thread { store, clock, retention, metrics, log_limit: LogLimit::default() };
+        let committer =
+            Committer { store, clock, retention, metrics, log_limit: LogLimit::default() };
         std::thread::Builder::new().name("store".into()).spawn(move || {
-            thread.run(&queue);
+            committer.run(&queue);
             drop(ending);
         })?;
         Ok((Self(sender), ended))
@@ -55,7 +57,7 @@ impl Writer {
     }
 }
 
-impl Thread {
+impl Committer {
     fn run(mut self, queue: &Receiver<(Upload, Reply)>) {
         let mut next_tick = Instant::now();
         loop {
