@@ -9,7 +9,7 @@ use star_client::{Outcome, Transport, blocking};
 use star_protocol::{Measurement, Task};
 use tokio::runtime::Runtime;
 
-use crate::support::{Ran, Sandbox, Served, eventually, free_port, rows};
+use crate::support::{Ran, Sandbox, Served, eventually, free_port, rows, tap};
 
 /// A task whose servers have fixed ports, so that they can be restarted.
 pub struct Deployment {
@@ -248,6 +248,23 @@ fn a_report_waits_for_its_key_to_go_backs_off_keeps_its_bytes_and_expires() {
     clock.set(task.sealed_at(epoch) + task.spec().clock_skew);
     let late = open().flush().unwrap();
     assert_eq!((late.sent, late.expired, late.waiting, late.failure.is_none()), (0, 2, 0, true));
+}
+
+#[test]
+fn no_two_of_a_clients_uploads_share_a_connection() {
+    let deployment = Deployment::new(
+        "--threshold 5 --layers value --epoch-length 366d --send-when same-epoch --reports-per-epoch 3",
+    );
+    let _servers = (deployment.randomness(), deployment.collector(""));
+    let (mut spec, (url, connections)) =
+        (deployment.task().spec().clone(), tap(deployment.ports[1]));
+    spec.collector = Some(url);
+    let client =
+        blocking::Client::open(&Task::new(spec).unwrap(), deployment.sandbox.path("box")).unwrap();
+    for value in ["a", "b", "c"] {
+        client.report(&[value], b"").unwrap();
+    }
+    assert_eq!((client.flush().unwrap().sent, connections.try_iter().count()), (3, 3));
 }
 
 #[test]

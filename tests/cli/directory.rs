@@ -1,7 +1,5 @@
 //! The key directory and deniable logins, with real servers.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::mpsc::{Receiver, channel};
 use std::time::SystemTime;
 
 use key_directory::server::Credential;
@@ -15,7 +13,7 @@ use star_protocol::token::Purpose;
 use star_service::KeyFile;
 
 use crate::deployment::Deployment;
-use crate::support::{Sandbox, Served, database, eventually, free_port, request, rows};
+use crate::support::{Sandbox, Served, database, eventually, free_port, request, rows, tap};
 
 const WRITE: &str = "--directory d --writer d/writer.key";
 const READ: &str = "--directory d --reader d/reader.key";
@@ -72,6 +70,12 @@ fn a_client_fetches_its_task_follows_it_and_keeps_its_own_minimum() {
     let site = Site::new(sandbox);
     let (_updater, replica) = (site.updater(), site.replica());
     let report = |outbox: &str| format!("report --directory d --task t --outbox {outbox} x");
+    sandbox.write("long.toml", sandbox.text("t/task.toml") + &"#".repeat(39 << 10));
+    sandbox.fails(
+        &format!("directory publish {WRITE} --task long.toml"),
+        1,
+        &["39 KiB", "comments"],
+    );
     sandbox.ok(&format!("directory publish {WRITE} --task t"));
     sandbox.fails(&report("a"), 1, &["auditor"]);
     site.shows("--task t", "threshold = 3");
@@ -126,23 +130,6 @@ fn a_client_fetches_its_task_follows_it_and_keeps_its_own_minimum() {
     assert!(sandbox.ok(&report("b")).stderr.contains("as it was last fetched"));
 }
 
-/// Passes bytes to a server and back. The receiver gets one message for each connection.
-fn tap(server: SocketAddr) -> (String, Receiver<()>) {
-    let (listener, (counter, count)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for near in listener.incoming().flatten() {
-            let far = TcpStream::connect(server).unwrap();
-            counter.send(()).unwrap();
-            let back = (far.try_clone().unwrap(), near.try_clone().unwrap());
-            for (mut from, mut to) in [(near, far), back] {
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
-    });
-    (url, count)
-}
-
 #[test]
 fn a_task_is_not_looked_up_on_a_connection_that_named_an_account() {
     let sandbox = Sandbox::with_task("--threshold 3 --layers value");
@@ -152,7 +139,7 @@ fn a_task_is_not_looked_up_on_a_connection_that_named_an_account() {
     site.shows("--task t", "threshold = 3");
     let mut trust = Trust::from_toml(&sandbox.text("d/directory.toml")).unwrap();
     let connections;
-    (trust.url, connections) = tap(([127, 0, 0, 1], site.ports[1]).into());
+    (trust.url, connections) = tap(site.ports[1]);
     let network = Network::new([&trust.url], None).unwrap();
     let reader = KeyFile::load(&sandbox.path("d/reader.key"), &["directory-reader"], "").unwrap();
     let directory =

@@ -1,6 +1,8 @@
 use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -179,7 +181,7 @@ pub fn free_port() -> u16 {
             as u16
     };
     std::iter::repeat_with(next)
-        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
         .unwrap()
 }
 
@@ -220,7 +222,7 @@ pub fn request(
     headers: &[&str],
     body: &[u8],
 ) -> (u16, String, Vec<u8>) {
-    let mut stream = std::net::TcpStream::connect(url.strip_prefix("http://").unwrap()).unwrap();
+    let mut stream = TcpStream::connect(url.strip_prefix("http://").unwrap()).unwrap();
     let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
     let head = format!(
         "{method_and_path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n",
@@ -240,4 +242,21 @@ pub fn read_message(stream: &mut impl BufRead) -> (String, Vec<u8>) {
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body).unwrap();
     (head, body)
+}
+
+/// Passes bytes to a server on loopback and back. The receiver gets one message for each connection.
+pub fn tap(port: u16) -> (String, Receiver<()>) {
+    let (listener, (counter, count)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let far = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            counter.send(()).unwrap();
+            let back = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            for (mut from, mut to) in [(near, far), back] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (url, count)
 }

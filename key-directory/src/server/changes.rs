@@ -131,17 +131,12 @@ impl Draft<'_> {
         if self.get(&key) == Some(value) {
             return Ok(());
         }
-        let bytes: usize = self
-            .stored(&key)
-            .iter()
-            .map(|value| value.len())
-            .chain([value.len()])
-            .map(|len| len + 1024)
-            .sum();
-        if bytes > MOST_BYTES_A_PERIOD {
-            return Err(
-                "it is too large, or has changed too often in this period; wait for the next",
-            );
+        let cost = |value: &[u8]| value.len() + 1024;
+        let Some(room) = MOST_BYTES_A_PERIOD.checked_sub(cost(value)) else {
+            return Err("it is over 39 KiB; shorten it, starting with any comments");
+        };
+        if self.stored(&key).iter().map(|value| cost(value)).sum::<usize>() > room {
+            return Err("it has changed too often in this period; wait for the next");
         }
         self.own.insert(key, value.into());
         Ok(())

@@ -18,6 +18,8 @@ pub(super) const NO_COLLECTOR: Error = Error::Misuse(
 pub struct Exchange<H> {
     pub(crate) task: Task,
     pub(crate) http: H,
+    /// Its requests are all one device's, so a shared connection would link them.
+    pub(crate) is_one_device: bool,
 }
 
 /// How a device tells a token server who it is.
@@ -209,7 +211,8 @@ impl<H: Http> Exchange<H> {
         blinded.finish(&answer).map_err(|cause| Error::BadAnswer { url: issuer.url.clone(), cause })
     }
 
-    pub(super) async fn send(&self, request: Request) -> Result<Response, HttpError> {
+    pub(super) async fn send(&self, mut request: Request) -> Result<Response, HttpError> {
+        request.own_connection |= self.is_one_device;
         let url = request.url.clone();
         match self.http.send(request).await {
             Err(cause) => Err(HttpError::Unreachable { url, cause }),

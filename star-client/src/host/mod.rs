@@ -38,8 +38,8 @@ pub struct Request {
     pub authorization: Option<String>,
     /// Its body.
     pub body: Vec<u8>,
-    /// Whether it must share its connection with no other, because one of them would say which
-    /// device this is.
+    /// Whether it must share its connection and its TLS session with no other, since that would
+    /// link them. It is set on all of a [`Reporter`]'s requests.
     pub own_connection: bool,
 }
 

@@ -71,7 +71,7 @@ impl<H: Host> Reporter<H> {
     /// It makes no request, and does not yet touch the outbox.
     pub fn new(task: &Task, host: H) -> Result<Self, Error> {
         task.spec().collector.as_ref().ok_or(NO_COLLECTOR)?;
-        Ok(Self { exchange: Exchange { task: task.clone(), http: host } })
+        Ok(Self { exchange: Exchange { task: task.clone(), http: host, is_one_device: true } })
     }
 
     /// Whether reporting is on, which also shows that the outbox can be read and is this task's.

@@ -51,7 +51,7 @@ impl Client {
     /// Like [`open`](Self::open), for a transport with its own certificate authorities.
     pub fn with_transport(transport: Transport, outbox: impl AsRef<Path>) -> Result<Self, Error> {
         let host = Native {
-            network: transport.http.unlinked(),
+            network: transport.http,
             folder: Folder(outbox.as_ref().into()),
             clock: Arc::new(SystemTime::now),
             login: Arc::new(|_| Err("call `with_login`".into())),

@@ -37,7 +37,7 @@ impl Transport {
             .spec()
             .anonymous_urls()
             .chain(task.spec().issuers().map(|(_, issuer)| &issuer.url));
-        Ok(Self { task: task.clone(), http: Network::new(urls, pem)? })
+        Ok(Self { task: task.clone(), http: Network::new(urls, pem)?, is_one_device: false })
     }
 }
 
@@ -71,11 +71,6 @@ impl Network {
     /// For an auditor, whose proofs are longer than any client's answer.
     pub fn with_largest_answer(self, bytes: usize) -> Self {
         Self { largest_answer: bytes, ..self }
-    }
-
-    /// One on which no two requests share a connection.
-    pub(super) fn unlinked(self) -> Self {
-        Self { shared: self.single.clone(), ..self }
     }
 }
 
