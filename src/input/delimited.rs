@@ -56,7 +56,8 @@ pub struct Record {
     pub cells: Result<Vec<String>, String>,
     /// Nothing but separators and spaces, as spreadsheets save an empty row.
     pub is_empty: bool,
-    pub has_several_lines: bool,
+    /// A later one than `line`, if a quoted cell has line breaks.
+    pub last_line: u64,
 }
 
 pub struct Records<R> {
@@ -79,7 +80,7 @@ impl<R: BufRead> Records<R> {
             Ok(text) => self.cells(text)?,
             Err(problem) => Err(problem),
         };
-        Ok(Some(Record { line, cells, is_empty, has_several_lines: self.lines_read > line }))
+        Ok(Some(Record { line, cells, is_empty, last_line: self.lines_read }))
     }
 
     fn next_line(&mut self) -> io::Result<Option<Result<String, String>>> {

@@ -232,7 +232,12 @@ impl Table {
         let (least, most) = (named(&self.names), self.names.len());
         let (mut records, mut empty, mut headers) = (Records::new(text, self.separator), 0, 0);
         while let Some(record) = records.next()? {
-            let place = Place::Line(record.line);
+            let has_several_lines = record.last_line > record.line;
+            let place = if has_several_lines {
+                Place::Lines(record.line, record.last_line)
+            } else {
+                Place::Line(record.line)
+            };
             let go_on = match record.cells {
                 _ if record.line <= self.header_line => true,
                 _ if record.is_empty => {
@@ -248,6 +253,12 @@ impl Table {
                     place,
                     Ok(&self.wanted.iter().map(|&i| cells[i].as_str()).collect::<Vec<_>>()),
                 ),
+                // To skip either of these would be to skip every row that a quote has swallowed.
+                Err(problem) if has_several_lines => bail!("line {}: {problem}", record.line),
+                Ok(cells) if has_several_lines => bail!(
+                    "{place}: quotes join these into one row of {}, but the table has {least}; check for a stray quote",
+                    counted(cells.len() as u64, "cell")
+                ),
                 Ok(cells) => {
                     let fix = if cells.len() < least {
                         "add the missing cells"
@@ -262,8 +273,6 @@ impl Table {
                         )),
                     )
                 }
-                // To skip this would be to skip every row that the quote has swallowed.
-                Err(problem) if record.has_several_lines => bail!("{place}: {problem}"),
                 Err(problem) => visit(place, Err(problem)),
             };
             if !go_on {

@@ -84,6 +84,8 @@ impl From<anyhow::Error> for Rejection {
 #[derive(Clone, Copy)]
 enum Place {
     Line(u64),
+    /// The first and the last.
+    Lines(u64, u64),
     Item(u64),
 }
 
@@ -91,6 +93,7 @@ impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Line(line) => write!(f, "line {line}"),
+            Self::Lines(first, last) => write!(f, "lines {first} to {last}"),
             Self::Item(item) => write!(f, "item {item}"),
         }
     }
@@ -176,12 +179,15 @@ impl<'a> Source<'a> {
             Ok(())
         };
 
-        let (mut failure, mut skipped, mut first_skipped) = (None, 0, None);
+        let (mut failure, mut skipped, mut first_skipped, mut further_lines) = (None, 0, None, 0);
         let visit: Visit = &mut |place, cells| {
             match cells.map_err(Rejection::Invalid).and_then(&mut take_cells) {
                 Ok(()) => {}
                 Err(Rejection::Invalid(problem)) if options.skip_invalid => {
                     skipped += 1;
+                    if let Place::Lines(first, last) = place {
+                        further_lines += last - first;
+                    }
                     first_skipped.get_or_insert_with(|| format!("{place}: {problem}"));
                 }
                 Err(Rejection::Invalid(problem)) => {
@@ -215,8 +221,15 @@ impl<'a> Source<'a> {
             if rows == 0 {
                 bail!("{name}: every row is invalid. The first, {first}");
             }
+            let lines = match further_lines {
+                0 => String::new(),
+                _ => format!(
+                    " of {} (check for a stray quote)",
+                    counted(skipped + further_lines, "line")
+                ),
+            };
             terminal::warn(format_args!(
-                "{name}: skipped {}. The first, {first}",
+                "{name}: skipped {}{lines}. The first, {first}",
                 counted(skipped, "invalid row")
             ));
         }

@@ -141,6 +141,11 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place_and_its_fix() {
         (b"n,city\n1,a\n1,a\n1,a\n1,\"Oslo\n1,Lyon\n", "", &["line 5", "not closed"]),
         (b"n,city\n1,\"Oslo\n1,\"Lyon\"\n", "", &["line 2", "not closed"]),
         (b"n,city\n1,a\n1,\"Oslo\n1,a\n1,a\n", "--skip-invalid", &["line 3", "not closed"]),
+        (
+            b"city,n\na,1\na,1\n\"b,1\nb,1\"\na,1\n",
+            "--skip-invalid",
+            &["lines 4 to 5", "stray quote"],
+        ),
         (b"city;n\nOslo;1.234\n", "--count-column n", &["line 2", "fraction or thousands"]),
         (b"city,n\nOslo,1700000000\n", "--count-column n", &["column \"n\"", "is over"]),
         (b"city,n\nOslo,x\n", "--count-column n --skip-invalid", &["every row is invalid"]),
@@ -176,6 +181,10 @@ fn skipped_rows_are_counted_aloud_and_never_quoted() {
     );
     assert!(!said.contains("private"));
     assert_eq!(rows(&sandbox.json("aggregate --task t r")), ["Oslo=3"]);
+
+    sandbox.write("in", format!("n,city\n1,a\n1,\"Oslo\n{}1,12\"\n1,a\n", "1,b\n".repeat(10)));
+    let said = sandbox.ok(&format!("{SIMULATE} in --skip-invalid")).stderr;
+    assert!(said.contains("1 invalid row of 12 lines") && said.contains("lines 3 to 14"), "{said}");
 }
 
 #[test]
