@@ -120,7 +120,13 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
     {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
-    World { _runtime: runtime, gateway: config, routes }
+    let world = World { _runtime: runtime, gateway: config, routes };
+    // Edits of a request that is refused anyway would reach little.
+    for route in &world.routes {
+        let status = world.ask(route, &mut Choices::new(&[]));
+        assert!(status < 300, "unedited, {} answered {status}", route.path);
+    }
+    world
 });
 
 impl Route {
@@ -161,21 +167,27 @@ impl Route {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut choices = Choices::new(bytes);
-    let route = choices.pick(&WORLD.routes);
-    let body = choices.edit(&route.body);
-    let status = if route.media_type == OHTTP_REQUEST {
-        let sealer = ohttp::ClientRequest::from_encoded_config(&WORLD.gateway).unwrap();
+impl World {
+    /// The status of the answer to the route's request, edited.
+    fn ask(&self, route: &Route, choices: &mut Choices) -> u16 {
+        let body = choices.edit(&route.body);
+        if route.media_type != OHTTP_REQUEST {
+            return route.post(&body, choices).0;
+        }
+        let sealer = ohttp::ClientRequest::from_encoded_config(&self.gateway).unwrap();
         let (sealed, opener) = sealer.encapsulate(&body).unwrap();
-        let (status, answer) = route.post(&choices.edit(&sealed), &mut choices);
+        let (status, answer) = route.post(&choices.edit(&sealed), choices);
         // An edited path may be another route's.
         opener.decapsulate(&answer).map_or(status, |inner| {
             let inner = bhttp::Message::read_bhttp(&mut std::io::Cursor::new(inner)).unwrap();
             inner.control().status().unwrap().code()
         })
-    } else {
-        route.post(&body, &mut choices).0
-    };
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut choices = Choices::new(bytes);
+    let route = choices.pick(&WORLD.routes);
+    let status = WORLD.ask(route, &mut choices);
     assert!(status < 500, "{} answered {status}", route.path);
 });
