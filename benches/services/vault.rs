@@ -75,12 +75,17 @@ pub fn run(folder: &Path, uploads: &Arc<Vec<Vec<u8>>>) {
         let rotate = format!("vault rotate --vault v --store twin --method {method}");
         let alone = bytes(folder, "twin") / median((0..3).map(|_| seconds(folder, &rotate))) / 1e6;
         let server = collector("twin", "--vault v");
-        print!("{method}: {alone:.0} MB/s alone; uploads a second at rates of");
+        print!("{method}: {alone:.0} MB/s alone; uploads against those without rotation, at");
         for limit in ["4MiB", "16MiB", "64MiB", "1TiB"] {
-            let _rotating = rotating(folder, "twin", &format!("--method {method} --rate {limit}"));
-            print!(" {limit}: {:.0},", median((0..3).map(|_| rate(&server))));
+            let flags = format!("--method {method} --rate {limit}");
+            // In turns, because the machine drifts by more than a slow rotation costs.
+            let share = |_| {
+                let with = (rotating(folder, "twin", &flags), rate(&server)).1;
+                with / rate(&server)
+            };
+            print!(" {limit}: {:.0}%", 100.0 * median((0..5).map(share)));
         }
-        println!(" none: {:.0}", median((0..3).map(|_| rate(&server))));
+        println!();
     }
 
     let server = collector("growing", "--vault v");

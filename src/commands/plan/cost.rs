@@ -4,11 +4,11 @@ use serde::Serialize;
 use star_protocol::{Scheme, Task};
 
 // All in microseconds.
-const BASE_MULTIPLICATION: f64 = 14.5;
+const BASE_MULTIPLICATION: f64 = 20.0;
 const CLIENT_PER_COEFFICIENT: f64 = 0.3;
 const CLIENT_PER_LAYER: f64 = 3.0;
-const AGGREGATOR_PER_COEFFICIENT: f64 = 0.007;
-const AGGREGATOR_PER_LAYER: f64 = 0.6;
+const AGGREGATOR_PER_COEFFICIENT: f64 = 0.004;
+const AGGREGATOR_PER_LAYER: f64 = 0.7;
 const PER_BYTE: f64 = 0.0003;
 
 #[derive(Serialize)]
