@@ -231,6 +231,7 @@ impl Table {
         }
         let (least, most) = (named(&self.names), self.names.len());
         let (mut records, mut empty, mut headers) = (Records::new(text, self.separator), 0, 0);
+        let (mut joined, mut first_joined) = (0, None);
         while let Some(record) = records.next()? {
             let has_several_lines = record.last_line > record.line;
             let place = if has_several_lines {
@@ -238,6 +239,10 @@ impl Table {
             } else {
                 Place::Line(record.line)
             };
+            if has_several_lines {
+                joined += 1;
+                first_joined.get_or_insert(place);
+            }
             let go_on = match record.cells {
                 _ if record.line <= self.header_line => true,
                 _ if record.is_empty => {
@@ -283,6 +288,13 @@ impl Table {
             if count > 0 {
                 terminal::note(format_args!("{name}: skipped {}", counted(count, what)));
             }
+        }
+        // This is legal CSV, but two stray quotes look the same.
+        if let Some(first) = first_joined {
+            terminal::note(format_args!(
+                "{name}: quotes join several lines in {}; if that is not meant, check for a stray quote. The first, {first}",
+                counted(joined, "row")
+            ));
         }
         Ok(())
     }

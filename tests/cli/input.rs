@@ -188,6 +188,22 @@ fn skipped_rows_are_counted_aloud_and_never_quoted() {
 }
 
 #[test]
+fn lines_that_quotes_join_into_a_valid_row_are_mentioned() {
+    let sandbox = sandbox("city");
+    for (table, joined) in [
+        ("city,note\na,x\na,\"oops\nb,x\nb,12\"\na,x\n", Some("lines 3 to 5")),
+        ("city,\"note\nb,x\nb,12\"\na,x\na,x\n", Some("lines 1 to 3")),
+        ("\"A title\nb,12\"\ncity,note\na,x\na,x\n", Some("lines 1 to 2")),
+        ("city,note\na,\"x, y\"\na,x\n", None),
+    ] {
+        sandbox.write("in", table);
+        let said = sandbox.ok(&format!("{SIMULATE} in")).stderr;
+        let note = said.lines().find(|line| line.contains("several lines in 1 row"));
+        assert_eq!(note.and_then(|note| note.rsplit(", ").next()), joined, "{said}");
+    }
+}
+
+#[test]
 fn the_demo_guesses_a_column_only_from_a_plain_header() {
     let sandbox = Sandbox::new();
     let demo = "demo in --threshold 2 --scheme adss";
