@@ -9,7 +9,8 @@ const CLIENT_PER_COEFFICIENT: f64 = 0.3;
 const CLIENT_PER_LAYER: f64 = 3.0;
 const AGGREGATOR_PER_COEFFICIENT: f64 = 0.004;
 const AGGREGATOR_PER_LAYER: f64 = 0.7;
-const PER_BYTE: f64 = 0.0003;
+const PER_BYTE_READ: f64 = 0.0001;
+const PER_BYTE_OPENED: f64 = 0.0003;
 
 #[derive(Serialize)]
 pub struct Cost {
@@ -31,10 +32,12 @@ pub fn estimate(task: &Task, counted: &[f64]) -> Cost {
         let inside =
             report_bytes as f64 * (counted.len() - 1 - depth) as f64 / counted.len() as f64;
         share
-            * (AGGREGATOR_PER_LAYER + coefficients * AGGREGATOR_PER_COEFFICIENT + inside * PER_BYTE)
+            * (AGGREGATOR_PER_LAYER
+                + coefficients * AGGREGATOR_PER_COEFFICIENT
+                + inside * PER_BYTE_OPENED)
     };
     let aggregator =
-        report_bytes as f64 * PER_BYTE + counted.iter().enumerate().map(open).sum::<f64>();
+        report_bytes as f64 * PER_BYTE_READ + counted.iter().enumerate().map(open).sum::<f64>();
     Cost {
         scheme: scheme.name(),
         report_bytes,
