@@ -1,4 +1,5 @@
-//! Users' tables, in every form and encoding, the values of flags, and numbers in auxiliary data.
+//! Users' tables in every form and encoding, piped measurements, the values of flags, and numbers
+//! in auxiliary data.
 
 #![no_main]
 
@@ -56,6 +57,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             assert!(row.values.iter().all(|value| *value == value.trim()));
             Ok(())
         });
+    }
+    for layers in 1..=3 {
+        let Ok(rows) = input::lines::read(bytes, layers) else { break };
+        let values = || rows.iter().flat_map(|(_, values)| values);
+        assert!(values().all(|value| value == value.trim() && !value.contains(['\r', '\n'])));
+        // Only white space is dropped.
+        let read: String = values().flat_map(|value| value.split_whitespace()).collect();
+        let given: String = encoding_rs::UTF_8.decode(bytes).0.split_whitespace().collect();
+        assert_eq!(read, given);
     }
     if let Ok(text) = str::from_utf8(bytes) {
         assert!(!terminal::escape(text).contains(terminal::is_unsafe));

@@ -1,4 +1,4 @@
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,9 +13,9 @@ use crate::args::usage;
 use crate::directory;
 use crate::files::TaskPath;
 use crate::flags::{LoginFile, Trust};
+use crate::input::lines;
 use crate::terminal::{self, counted};
 
-const LARGEST_INPUT: u64 = 1 << 20;
 /// In the outbox: what a key directory last proved.
 const REMEMBERED: &str = "directory.json";
 
@@ -171,11 +171,8 @@ fn published(args: &Args, path: &Path) -> Result<(Task, Client)> {
 
 /// All of them are checked before any is sealed.
 fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
-    let trimmed = |values: &mut dyn Iterator<Item = &str>| {
-        values.map(|value| value.trim().to_owned()).collect::<Vec<_>>()
-    };
     if !args.values.is_empty() {
-        let values = trimmed(&mut args.values.iter().map(String::as_str));
+        let values = lines::trimmed(args.values.iter().map(String::as_str));
         Measurement::new(task, &values, args.aux.as_bytes()).map_err(|error| match error {
             star_protocol::MeasurementError::LayerCount { .. } => {
                 usage(format!("{error}; give one for each layer"))
@@ -188,29 +185,7 @@ fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
         return Ok(Vec::new());
     }
 
-    let mut bytes = Vec::new();
-    std::io::stdin()
-        .take(LARGEST_INPUT + 1)
-        .read_to_end(&mut bytes)
-        .context("cannot read standard input")?;
-    let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
-    if garbled || bytes.len() as u64 > LARGEST_INPUT || text.contains('\0') {
-        bail!(
-            "standard input must be UTF-8 text of at most 1 MiB; for a table of clients, use `star simulate`"
-        );
-    }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let lines: Vec<_> =
-        (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
-    let layers = task.layout().layers();
-    let rows: Vec<_> = match layers {
-        1 => lines.iter().map(|&(number, line)| (number, vec![line.trim().to_owned()])).collect(),
-        // One measurement, with a line for each layer.
-        _ if lines.len() == layers && !text.contains('\t') => {
-            vec![(1, trimmed(&mut lines.iter().map(|line| line.1)))]
-        }
-        _ => lines.iter().map(|&(number, line)| (number, trimmed(&mut line.split('\t')))).collect(),
-    };
+    let rows = lines::read(std::io::stdin(), task.layout().layers())?;
     for (number, values) in &rows {
         if let Err(error) = Measurement::new(task, values, args.aux.as_bytes()) {
             bail!(

@@ -16,6 +16,7 @@ mod count;
 mod delimited;
 mod header;
 mod json;
+pub mod lines;
 mod text;
 
 use delimited::Separator;
