@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH", env = "STAR_OUTBOX")]
     outbox: PathBuf,
     /// One value for each layer. With none, standard input is read: one measurement a line, with
-    /// tabs between its values
+    /// tabs between its values, or a single measurement with a line for each layer
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
     values: Vec<String>,
     /// Auxiliary data, readable once the value is revealed
@@ -186,11 +186,9 @@ fn measurements(args: &Args, task: &Task) -> Result<Vec<Vec<String>>> {
     }
 
     let rows = lines::read(std::io::stdin(), task.layout().layers())?;
-    for (number, values) in &rows {
+    for (place, values) in &rows {
         if let Err(error) = Measurement::new(task, values, args.aux.as_bytes()) {
-            bail!(
-                "standard input, line {number}: {error}; give values that fit, with tabs between them"
-            );
+            bail!("standard input, {place}: {error}; give values that fit, with tabs between them");
         }
     }
     Ok(rows.into_iter().map(|(_, values)| values).collect())

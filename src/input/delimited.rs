@@ -58,17 +58,20 @@ pub struct Record {
     pub is_empty: bool,
     /// A later one than `line`, if a quoted cell has line breaks.
     pub last_line: u64,
+    /// In a list of one value a line: where CSV would start a cell that ends on this line.
+    pub quoted_from: Option<u64>,
 }
 
 pub struct Records<R> {
     text: R,
     separator: Separator,
     lines_read: u64,
+    open_quote: Option<u64>,
 }
 
 impl<R: BufRead> Records<R> {
     pub fn new(text: R, separator: Separator) -> Self {
-        Self { text, separator, lines_read: 0 }
+        Self { text, separator, lines_read: 0, open_quote: None }
     }
 
     pub fn next(&mut self) -> io::Result<Option<Record>> {
@@ -76,11 +79,24 @@ impl<R: BufRead> Records<R> {
         let line = self.lines_read;
         let blank = |c: char| c.is_whitespace() || Separator::Character(c) == self.separator;
         let is_empty = text.as_ref().is_ok_and(|text| text.chars().all(blank));
+        let quoted_from = text.as_ref().ok().and_then(|text| self.follow_quotes(text.trim()));
         let cells = match text {
             Ok(text) => self.cells(text)?,
             Err(problem) => Err(problem),
         };
-        Ok(Some(Record { line, cells, is_empty, last_line: self.lines_read }))
+        Ok(Some(Record { line, cells, is_empty, last_line: self.lines_read, quoted_from }))
+    }
+
+    fn follow_quotes(&mut self, line: &str) -> Option<u64> {
+        if self.separator != Separator::None {
+            return None;
+        }
+        if self.open_quote.is_some() && closing_quote(line, 0)? + 1 == line.len() {
+            return self.open_quote.take();
+        }
+        let opens = line.strip_prefix('"').is_some_and(|rest| closing_quote(rest, 0).is_none());
+        self.open_quote = opens.then_some(self.lines_read);
+        None
     }
 
     fn next_line(&mut self) -> io::Result<Option<Result<String, String>>> {
@@ -123,7 +139,12 @@ impl<R: BufRead> Records<R> {
                             Some(Ok(line)) if text.len() + line.len() < LONGEST_ROW => {
                                 text.extend(["\n", &line])
                             }
-                            Some(Err(problem)) => return Ok(Err(problem)),
+                            Some(Err(problem)) => {
+                                return Ok(Err(format!(
+                                    "a quoted cell starts here and reaches line {}, where {problem}",
+                                    self.lines_read
+                                )));
+                            }
                             _ => return unclosed(),
                         }
                         continue;

@@ -17,6 +17,7 @@ const WITNESS_ROWS: usize = 50;
 
 pub struct Table {
     separator: Separator,
+    is_guessed: bool,
     /// Rows that start on this line or before it are not data.
     header_line: u64,
     title_rows: usize,
@@ -73,9 +74,11 @@ pub fn find(
     separator: Option<Separator>,
 ) -> Result<Table> {
     let (readings, declaration_lines) = readings(sample, separator);
+    let is_guessed = separator.is_none();
     if let Some(names) = names {
         return Ok(Table {
             separator: separator_for(&readings, names.len())?,
+            is_guessed,
             header_line: declaration_lines,
             title_rows: 0,
             wanted: positions(names, wanted)?,
@@ -115,7 +118,14 @@ pub fn find(
     let (header_line, names) = reading.rows[index].clone();
     let found = wanted.iter().filter_map(|name| position(&names, name).transpose());
     let wanted = found.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?;
-    Ok(Table { separator: reading.separator, header_line, title_rows: index, names, wanted })
+    Ok(Table {
+        separator: reading.separator,
+        is_guessed,
+        header_line,
+        title_rows: index,
+        names,
+        wanted,
+    })
 }
 
 /// The first row, if nothing suggests that it is a title or data. With no names to look for, that is
@@ -233,6 +243,12 @@ impl Table {
         let (mut records, mut empty, mut headers) = (Records::new(text, self.separator), 0, 0);
         let (mut joined, mut first_joined) = (0, None);
         while let Some(record) = records.next()? {
+            if let Some(first) = record.quoted_from.filter(|_| self.is_guessed) {
+                bail!(
+                    "{}: quotes may join these into one value; pass --separator comma if they do, or --separator none if each line is a value",
+                    Place::Lines(first, record.line)
+                );
+            }
             let has_several_lines = record.last_line > record.line;
             let place = if has_several_lines {
                 Place::Lines(record.line, record.last_line)

@@ -4,10 +4,12 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail};
 
+use super::Place;
+
 const LARGEST: u64 = 1 << 20;
 
-/// Each measurement's line number and values. Whether they fit the task is the caller's to check.
-pub fn read(input: impl Read, layers: usize) -> Result<Vec<(usize, Vec<String>)>> {
+/// Each measurement's place and values. Whether they fit the task is the caller's to check.
+pub fn read(input: impl Read, layers: usize) -> Result<Vec<(Place, Vec<String>)>> {
     let mut bytes = Vec::new();
     input.take(LARGEST + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
     let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
@@ -20,12 +22,16 @@ pub fn read(input: impl Read, layers: usize) -> Result<Vec<(usize, Vec<String>)>
     let lines: Vec<_> =
         (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
     Ok(match layers {
-        1 => lines.iter().map(|&(number, line)| (number, trimmed([line]))).collect(),
+        1 => lines.iter().map(|&(number, line)| (Place::Line(number), trimmed([line]))).collect(),
         // One measurement, with a line for each layer.
         _ if lines.len() == layers && !text.contains('\t') => {
-            vec![(1, trimmed(lines.iter().map(|line| line.1)))]
+            let place = Place::Lines(lines[0].0, lines[layers - 1].0);
+            vec![(place, trimmed(lines.iter().map(|line| line.1)))]
         }
-        _ => lines.iter().map(|&(number, line)| (number, trimmed(line.split('\t')))).collect(),
+        _ => lines
+            .iter()
+            .map(|&(number, line)| (Place::Line(number), trimmed(line.split('\t'))))
+            .collect(),
     })
 }
 
@@ -39,11 +45,15 @@ mod tests {
 
     #[test]
     fn blank_lines_keep_their_numbers_whatever_ends_a_line() {
-        let rows = read("\u{feff}a\t b\r\n\r\nc\td\re\tf".as_bytes(), 2).unwrap();
+        let rows = |text: &str| {
+            let rows = read(text.as_bytes(), 2).unwrap();
+            Vec::from_iter(rows.iter().map(|(at, values)| format!("{at}: {}", values.join("/"))))
+        };
         assert_eq!(
-            rows,
-            [(1, trimmed(["a", "b"])), (3, trimmed(["c", "d"])), (4, trimmed(["e", "f"]))]
+            rows("\u{feff}a\t b\r\n\r\nc\td\re\tf"),
+            ["line 1: a/b", "line 3: c/d", "line 4: e/f"]
         );
+        assert_eq!(rows("\n\na\nb\n"), ["lines 3 to 4: a/b"]);
     }
 
     #[test]
@@ -51,7 +61,7 @@ mod tests {
         for result in
             [read(&b"a\xff"[..], 1), read(&b"a\0b"[..], 1), read(std::io::repeat(b'a'), 1)]
         {
-            assert!(result.unwrap_err().to_string().contains("UTF-8 text of at most 1 MiB"));
+            assert!(result.err().unwrap().to_string().contains("UTF-8 text of at most 1 MiB"));
         }
         assert_eq!(read(std::io::repeat(b'a').take(LARGEST), 1).unwrap().len(), 1);
     }

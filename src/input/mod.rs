@@ -83,7 +83,7 @@ impl From<anyhow::Error> for Rejection {
 
 /// Where a row is.
 #[derive(Clone, Copy)]
-enum Place {
+pub enum Place {
     Line(u64),
     /// The first and the last.
     Lines(u64, u64),

@@ -204,6 +204,32 @@ fn lines_that_quotes_join_into_a_valid_row_are_mentioned() {
 }
 
 #[test]
+fn quotes_that_may_join_the_lines_of_a_lone_column_need_a_flag() {
+    let sandbox = sandbox("crash");
+    for cell in ["\"panic\nat f\"", "\"panic\n\n\"\"f\"\", g\n\"", "\"\"\"panic\"\"\nat f\""] {
+        let lines = format!("lines 2 to {}", 1 + cell.lines().count());
+        for (first, flags) in [("crash", ""), ("other", "--no-header")] {
+            sandbox.write("in", format!("{first}\n{cell}\n{cell}\n"));
+            let fix = "--separator comma";
+            sandbox.fails(&format!("{SIMULATE} in {flags}"), 1, &[&lines, fix, "--separator none"]);
+        }
+    }
+    let file = "crash\n\"a\nb\"\n\"a\nb\"\n";
+    assert_eq!(read(&sandbox, file, "--separator comma"), ["a\nb=2"]);
+    assert_eq!(read(&sandbox, file, "--separator none"), ["\"a=2", "b\"=2"]);
+    // No CSV writer makes these, so they are a list's stray quotes.
+    assert_eq!(read(&sandbox, "crash\n\"a\n\"a\n\"b\"\nc\"\nc\"\n", ""), ["\"a=2", "c\"=2"]);
+}
+
+#[test]
+fn a_fault_inside_a_quoted_cell_names_its_own_line() {
+    let sandbox = sandbox("city");
+    sandbox.write("in", b"city,note\na,x\na,\"x\ny\n\xff\"\n");
+    let said = ["line 3: a quoted cell starts here", "line 5, where the line is not text"];
+    sandbox.fails(&format!("{SIMULATE} in --encoding utf-8"), 1, &said);
+}
+
+#[test]
 fn the_demo_guesses_a_column_only_from_a_plain_header() {
     let sandbox = Sandbox::new();
     let demo = "demo in --threshold 2 --scheme adss";

@@ -10,7 +10,7 @@ const CLIENT_PER_LAYER: f64 = 3.0;
 const AGGREGATOR_PER_COEFFICIENT: f64 = 0.004;
 const AGGREGATOR_PER_LAYER: f64 = 0.7;
 const PER_BYTE_READ: f64 = 0.0001;
-const PER_BYTE_OPENED: f64 = 0.0003;
+const PER_BYTE_OPENED: f64 = 0.0007;
 
 #[derive(Serialize)]
 pub struct Cost {
