@@ -5,7 +5,7 @@ use std::io::BufRead;
 use anyhow::{Result, bail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::delimited::{Records, Separator};
+use super::delimited::{Fault, Records, Separator};
 use super::{Place, Visit};
 use crate::args::usage;
 use crate::terminal::{self, counted};
@@ -17,6 +17,7 @@ const WITNESS_ROWS: usize = 50;
 
 pub struct Table {
     separator: Separator,
+    /// No flag, declaration or header of several columns confirms the separator.
     is_guessed: bool,
     /// Rows that start on this line or before it are not data.
     header_line: u64,
@@ -74,7 +75,7 @@ pub fn find(
     separator: Option<Separator>,
 ) -> Result<Table> {
     let (readings, declaration_lines) = readings(sample, separator);
-    let is_guessed = separator.is_none();
+    let is_guessed = readings.len() > 1;
     if let Some(names) = names {
         return Ok(Table {
             separator: separator_for(&readings, names.len())?,
@@ -108,11 +109,15 @@ pub fn find(
         let found = likeliest_names(sample, separator);
         let missing =
             wanted.iter().find(|name| position(&found, name) == Ok(None)).unwrap_or(&wanted[0]);
+        // A file with no header has a measurement there, which an error must not repeat.
+        let is_header = wanted.iter().any(|name| position(&found, name) != Ok(None))
+            || readings.iter().any(|reading| reading.has_numbers_under(&found));
         let shown: Vec<_> =
             found.iter().take(20).map(|name| name.chars().take(40).collect::<String>()).collect();
+        let shown = if is_header { format!("; the header has {shown:?}") } else { String::new() };
         bail!(
-            "no column is named {missing:?}; the header has {shown:?}. Use one of those names or, if \
-             the file has no header, pass --no-header or name its columns with --columns"
+            "no column is named {missing:?}{shown}. Use a name from the header or, if the file has \
+             none, pass --no-header or name its columns with --columns"
         );
     };
     let (header_line, names) = reading.rows[index].clone();
@@ -120,7 +125,7 @@ pub fn find(
     let wanted = found.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?;
     Ok(Table {
         separator: reading.separator,
-        is_guessed,
+        is_guessed: is_guessed && names.len() == 1,
         header_line,
         title_rows: index,
         names,
@@ -223,6 +228,17 @@ fn fits(cells: &[String], columns: usize) -> bool {
 }
 
 impl Reading {
+    /// Whether this row has a word above a column of numbers.
+    fn has_numbers_under(&self, row: &[String]) -> bool {
+        let is_number = |cell: &String| cell.starts_with(|c: char| c.is_ascii_digit());
+        let below: Vec<_> = self.rows.iter().skip_while(|r| r.1 != row).skip(1).collect();
+        let heads_numbers = |(i, name): (usize, &String)| {
+            name.starts_with(char::is_alphabetic)
+                && below.iter().all(|(_, cells)| cells.get(i).is_some_and(is_number))
+        };
+        !below.is_empty() && row.iter().enumerate().any(heads_numbers)
+    }
+
     fn fits_below(&self, index: usize) -> bool {
         let (columns, below) = (named(&self.rows[index].1), &self.rows[index + 1..]);
         2 * below.iter().filter(|(_, cells)| fits(cells, columns)).count() > below.len()
@@ -242,11 +258,15 @@ impl Table {
         let (least, most) = (named(&self.names), self.names.len());
         let (mut records, mut empty, mut headers) = (Records::new(text, self.separator), 0, 0);
         let (mut joined, mut first_joined) = (0, None);
+        if self.is_guessed {
+            records = records.with_rivals();
+        }
         while let Some(record) = records.next()? {
-            if let Some(first) = record.quoted_from.filter(|_| self.is_guessed) {
+            if let Some((rival, first)) = record.quoted_by {
                 bail!(
-                    "{}: quotes may join these into one value; pass --separator comma if they do, or --separator none if each line is a value",
-                    Place::Lines(first, record.line)
+                    "{}: quotes may join these into one row; pass --separator {rival} if they do, or --separator {} if each line is a row",
+                    Place::Lines(first, record.line),
+                    self.separator
                 );
             }
             let has_several_lines = record.last_line > record.line;
@@ -275,7 +295,7 @@ impl Table {
                     Ok(&self.wanted.iter().map(|&i| cells[i].as_str()).collect::<Vec<_>>()),
                 ),
                 // To skip either of these would be to skip every row that a quote has swallowed.
-                Err(problem) if has_several_lines => bail!("line {}: {problem}", record.line),
+                Err(Fault { line, problem, is_fatal: true }) => bail!("line {line}: {problem}"),
                 Ok(cells) if has_several_lines => bail!(
                     "{place}: quotes join these into one row of {}, but the table has {least}; check for a stray quote",
                     counted(cells.len() as u64, "cell")
@@ -294,7 +314,7 @@ impl Table {
                         )),
                     )
                 }
-                Err(problem) => visit(place, Err(problem)),
+                Err(fault) => visit(place, Err(fault.problem)),
             };
             if !go_on {
                 return Ok(());

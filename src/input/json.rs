@@ -96,8 +96,12 @@ impl Form {
             for number in 1.. {
                 match text::read_line(&mut text)? {
                     Some(Ok(line)) if line.trim().is_empty() => {}
-                    Some(line) if each(Place::Line(number), line.clone()) => {}
-                    _ => break,
+                    Some(line) => {
+                        if !each(Place::Line(number), line.map_err(|bad| bad.problem.into())) {
+                            break;
+                        }
+                    }
+                    None => break,
                 }
             }
             return Ok(());

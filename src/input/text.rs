@@ -165,20 +165,38 @@ fn decode(decoder: &mut Decoder, mut bytes: &[u8], last: bool) -> Vec<u8> {
     }
 }
 
-/// Reads a line without its end. `Ok(None)` is the end of the text; an inner error is the line's.
-pub fn read_line(text: &mut impl io::BufRead) -> io::Result<Option<Result<String, String>>> {
+/// A line that cannot be read.
+pub struct BadLine {
+    pub problem: &'static str,
+    /// Then it may start a quoted cell, and the next lines may not be rows.
+    pub has_odd_quotes: bool,
+}
+
+/// Reads a line without its end. `Ok(None)` is the end of the text.
+pub fn read_line(text: &mut impl io::BufRead) -> io::Result<Option<Result<String, BadLine>>> {
     let mut line = Vec::new();
-    if io::BufRead::read_until(&mut text.take(super::LONGEST_ROW as u64), b'\n', &mut line)? == 0 {
+    let mut read_piece = |line: &mut Vec<u8>| {
+        line.clear();
+        io::BufRead::read_until(&mut text.take(super::LONGEST_ROW as u64), b'\n', line)
+    };
+    let is_odd = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+    if read_piece(&mut line)? == 0 {
         return Ok(None);
     }
     if line.pop_if(|last| *last == b'\n').is_none() && line.len() == super::LONGEST_ROW {
-        text.skip_until(b'\n')?;
-        return Ok(Some(Err("the line is over 1 MiB long; shorten it".into())));
+        let mut has_odd_quotes = is_odd(&line);
+        while !line.ends_with(b"\n") && read_piece(&mut line)? > 0 {
+            has_odd_quotes ^= is_odd(&line);
+        }
+        let problem = "the line is over 1 MiB long; shorten it";
+        return Ok(Some(Err(BadLine { problem, has_odd_quotes })));
     }
-    let Ok(line) = String::from_utf8(line) else {
-        return Ok(Some(Err(
-            "the line is not text in the file's encoding; name that with --encoding".into(),
-        )));
+    let line = match String::from_utf8(line) {
+        Ok(line) => line,
+        Err(error) => {
+            let problem = "the line is not text in the file's encoding; name that with --encoding";
+            return Ok(Some(Err(BadLine { problem, has_odd_quotes: is_odd(error.as_bytes()) })));
+        }
     };
     // Joined files keep their byte-order marks, and DOS ends a file with Ctrl-Z.
     Ok(Some(Ok(match line.strip_prefix('\u{feff}') {

@@ -227,6 +227,61 @@ fn a_fault_inside_a_quoted_cell_names_its_own_line() {
     sandbox.write("in", b"city,note\na,x\na,\"x\ny\n\xff\"\n");
     let said = ["line 3: a quoted cell starts here", "line 5, where the line is not text"];
     sandbox.fails(&format!("{SIMULATE} in --encoding utf-8"), 1, &said);
+    sandbox.write("in", "city,note\n\"x\ny\nz\",\"w\nq\n");
+    sandbox.fails(&format!("{SIMULATE} in"), 1, &["line 4: a quoted cell starts", "not closed"]);
+    sandbox.write("in", format!("city,note\na,\"{}\"\n", "0123456789\n".repeat(100_000)));
+    sandbox.fails(&format!("{SIMULATE} in"), 1, &["line 2: a quoted cell starts", "over 1 MiB"]);
+}
+
+#[test]
+fn a_guessed_separator_never_splits_what_another_would_quote() {
+    let (one, two) = (sandbox("a"), sandbox("a,b"));
+    for (separator, flag) in [(',', "comma"), (';', "semicolon"), ('\t', "tab")] {
+        let fix = format!("--separator {flag}");
+        for cell in ["p q\nr s", "p|q\nr|s"] {
+            let file = format!("x{separator}\"{cell}\"\n").repeat(2);
+            two.write("in", &file);
+            let skipping = format!("{SIMULATE} in --no-header --skip-invalid");
+            two.fails(&skipping, 1, &["lines 1 to 2", &fix]);
+            let revealed = read(&two, &file, &format!("--no-header {fix}"));
+            assert_eq!(revealed, ["x=2".into(), format!("x/{cell}=2")]);
+        }
+    }
+    one.write("in", "a\n\"p\nq\";\n");
+    one.fails(&format!("{SIMULATE} in"), 1, &["lines 2 to 3", "--separator semicolon"]);
+    // The right guess needs no flag, and a header of several columns leaves no doubt.
+    assert_eq!(read(&two, "\"\np\",x\n".repeat(2), "--no-header"), ["p=2", "p/x=2"]);
+    assert_eq!(read(&one, "a\tb\nx\tp,\"q\nx\t12\"\n", ""), ["x=2"]);
+}
+
+#[test]
+fn an_unreadable_line_is_not_skipped_if_it_may_start_a_quoted_cell() {
+    let sandbox = sandbox("a");
+    let (flags, huge) = ("--encoding utf-8 --skip-invalid", vec![b'x'; 5 << 19]);
+    for damage in [b"\xff".as_slice(), &huge] {
+        for (before, after) in
+            [("a,b\nq,\"", "\nx,y\nz\"\n"), ("a,b\nq", ",\"\nx,y\nz\"\n"), ("a\n\"", "\nz\"\n")]
+        {
+            sandbox.write("in", [before.as_bytes(), damage, after.as_bytes()].concat());
+            let said = ["line 2: a quoted cell may start here"];
+            sandbox.fails(&format!("{SIMULATE} in {flags}"), 1, &said);
+        }
+        let closed = [b"a,b\nq,\"", damage, b"\"\nx,y\nx,y\n"].concat();
+        assert_eq!(read(&sandbox, closed, flags), ["x=2"]);
+    }
+}
+
+#[test]
+fn a_first_row_that_may_be_a_measurement_is_not_repeated_in_an_error() {
+    let sandbox = sandbox("city");
+    for file in ["private\nb\n", "private,b\nc,d\n", "private,1\nb,2\n", "private,b\n"] {
+        sandbox.write("in", file);
+        let said = sandbox.run(&format!("{SIMULATE} in")).stderr;
+        assert!(
+            said.contains("no column is named \"city\"") && !said.contains("private"),
+            "{said}"
+        );
+    }
 }
 
 #[test]
